@@ -1,0 +1,1 @@
+"""What is measured: suites, presets, anchors, claims and speed."""

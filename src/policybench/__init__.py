@@ -1,0 +1,1 @@
+"""A benchmark and reproducibility suite for policy-gradient reinforcement learning."""

@@ -1,0 +1,1 @@
+"""Reads results and computes statistics from them."""

@@ -1,0 +1,74 @@
+"""The `policybench` command. Each subcommand is a module with `configure` and `run`."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from policybench.errors import UsageError, unknown
+
+COMMANDS = {
+    "train": "train one algorithm on one task",
+    "bench": "run a suite and report on it",
+    "status": "show which runs are done, running, failed and stale",
+    "report": "turn results into figures, tables and a page",
+    "baseline": "store results as compact tables, to commit or share",
+    "compare": "judge whether one set of results is worse than another",
+    "regress": "judge whether the working tree is worse than a commit",
+    "calibrate": "measure the error rates of compare and regress",
+    "reproduce": "rerun published experiments and judge their claims",
+    "check": "test an algorithm file against known answers",
+    "theory": "check policy-gradient theory against exact answers",
+    "tune": "search for settings, with an equal budget for each algorithm",
+    "evaluate": "score a saved policy, or record it",
+    "list": "list algorithms, suites and an algorithm's options",
+}
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} (see `{self.prog} --help`)")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    # BLAS libraries read these once, on import. One thread keeps results independent of the cores.
+    for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        os.environ[variable] = "1"
+    try:
+        return _dispatch(list(sys.argv[1:] if argv is None else argv))
+    except UsageError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except OSError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+def train_main(algorithm_file: str) -> NoReturn:
+    """What `python algorithms/ppo.py --task ID` runs."""
+    # A new process, because torch was imported before the thread limits could be set.
+    command = [sys.executable, "-m", "policybench", "train", algorithm_file, *sys.argv[1:]]
+    os.execv(sys.executable, command)
+
+
+def _dispatch(argv: list[str]) -> int:
+    if not argv or argv[0] in ("-h", "--help"):
+        print("usage: policybench COMMAND [--help]\n")
+        print("\n".join(f"  {name:<11}{summary}" for name, summary in COMMANDS.items()))
+        return 0 if argv else 2
+    name, *arguments = argv
+    if name not in COMMANDS:
+        raise unknown("command", name, COMMANDS)
+    command = importlib.import_module(f"policybench.cli.{name}")
+    parser = Parser(prog=f"policybench {name}", description=COMMANDS[name], allow_abbrev=False)
+    command.configure(parser)
+    options, extra = parser.parse_known_args(arguments)
+    if extra and extra[0].startswith("-"):
+        raise unknown("option", extra[0].partition("=")[0], parser._option_string_actions)
+    if extra:
+        parser.error(f"unexpected argument {extra[0]!r}")
+    return int(command.run(options))

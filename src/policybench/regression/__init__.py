@@ -1,0 +1,1 @@
+"""Judges whether a change made an algorithm worse."""

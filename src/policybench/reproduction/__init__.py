@@ -1,0 +1,1 @@
+"""Reruns published experiments and judges their claims."""

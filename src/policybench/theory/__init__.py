@@ -1,0 +1,1 @@
+"""Checks policy-gradient theory against exact answers on finite MDPs."""

@@ -1,0 +1,1 @@
+"""Records an update written in plain PyTorch, and replays it without Python."""

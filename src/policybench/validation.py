@@ -1,0 +1,42 @@
+"""Checks what a user wrote against a type, and says in one line what is wrong with it."""
+
+from collections.abc import Iterable
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, model_validator
+
+from policybench.errors import UsageError, unknown
+
+T = TypeVar("T")
+
+
+class Table(BaseModel):
+    """A table of a TOML file. An unknown key is an error that names the nearest known one."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, table: Any) -> Any:
+        if isinstance(table, dict):
+            for key in table:
+                if key not in cls.model_fields:
+                    raise ValueError(str(unknown("key", key, cls.model_fields)))
+        return table
+
+
+def validate(kind: type[T], value: object, where: str) -> T:
+    try:
+        return TypeAdapter(kind).validate_python(value)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = _place(where, first["loc"])
+        if first["type"] == "value_error":
+            raise UsageError(f"{place}: {first['ctx']['error']}") from None
+        given = "" if first["type"] == "missing" else f", not {first['input']!r}"
+        raise UsageError(f"{place}: {first['msg'][0].lower()}{first['msg'][1:]}{given}") from None
+
+
+def _place(where: str, location: Iterable[int | str]) -> str:
+    keys = ".".join(str(key) for key in location)
+    return f"{where}: {keys}" if keys else where

@@ -1,0 +1,31 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+os.environ.update(
+    WANDB_MODE="offline",
+    WANDB_ERROR_REPORTING="false",
+    OMP_NUM_THREADS="1",
+    MKL_NUM_THREADS="1",
+    OPENBLAS_NUM_THREADS="1",
+)
+
+
+@pytest.fixture
+def policybench(tmp_path):
+    """Runs the real command in a scratch folder, and checks its exit code."""
+
+    def run(*arguments, code=0, cwd=tmp_path, **environment):
+        done = subprocess.run(
+            [sys.executable, "-m", "policybench", *map(str, arguments)],
+            cwd=cwd,
+            env=os.environ | environment,
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == code, done.stdout + done.stderr
+        return done
+
+    return run
