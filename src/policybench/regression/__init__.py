@@ -1,1 +1,1 @@
-"""Judges whether a change made an algorithm worse."""
+"""Did a change make it worse? Verdicts with controlled error rates; see docs/regression.md."""
