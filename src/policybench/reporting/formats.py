@@ -1,0 +1,31 @@
+"""One table as Markdown, LaTeX or CSV."""
+
+from collections.abc import Callable
+
+import pandas as pd
+
+from policybench.reporting.escaping import for_latex, for_markdown, for_spreadsheet
+
+
+def as_markdown(table: pd.DataFrame) -> str:
+    header, *body = _cells(table, for_markdown)
+    return "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *body])
+
+
+def as_latex(table: pd.DataFrame, caption: str) -> str:
+    """A bare tabular that needs no package, for `\\input` inside the paper's own table."""
+    header, *body = (" & ".join(row) + r" \\" for row in _cells(table, for_latex))
+    begin = rf"\begin{{tabular}}{{l{'r' * (table.shape[1] - 1)}}}"
+    comment = f"% {for_latex(caption)}"
+    lines = [comment, begin, r"\hline", header, r"\hline", *body, r"\hline", r"\end{tabular}"]
+    return "\n".join(lines) + "\n"
+
+
+def as_csv(table: pd.DataFrame) -> str:
+    safe = table.map(lambda cell: for_spreadsheet(cell) if isinstance(cell, str) else cell)
+    return safe.to_csv(index=False, float_format="%.8g", lineterminator="\n")
+
+
+def _cells(table: pd.DataFrame, escape: Callable[[str], str]) -> list[list[str]]:
+    rows = [table.columns, *table.itertuples(index=False)]
+    return [[escape(str(cell)) for cell in row] for row in rows]

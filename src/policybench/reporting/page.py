@@ -1,0 +1,95 @@
+"""A document of headings, text, tables and figures, written as index.html and report.md.
+
+All text is plain text: each format escapes it.
+"""
+
+import base64
+import io
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib as mpl
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.mathtext import math_to_image
+
+from policybench.files import safe_name
+from policybench.reporting.escaping import for_markdown
+from policybench.reporting.folder import publish
+from policybench.reporting.formats import as_latex, as_markdown
+from policybench.reporting.style import PAGE_WIDTH, render
+
+TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+class Page:
+    def __init__(self, title: str) -> None:
+        self.title = title
+        self._blocks: list[dict[str, Any]] = []
+        self._markdown = [f"# {for_markdown(title)}"]
+        self._files: dict[str, bytes] = {}
+
+    def heading(self, text: str, level: int = 2) -> None:
+        self._add("heading", f"{'#' * level} {for_markdown(text)}", text=text, level=level)
+
+    def text(self, text: str) -> None:
+        self._add("text", for_markdown(text), text=text)
+
+    def bullets(self, items: Iterable[str]) -> None:
+        items = list(items)
+        self._add("bullets", "\n".join(f"- {for_markdown(item)}" for item in items), lines=items)
+
+    def code(self, text: str) -> None:
+        self._add("code", "\n".join(f"    {line}" for line in text.splitlines()), text=text)
+
+    def equation(self, latex: str) -> None:
+        """One line of the LaTeX that Matplotlib's mathtext knows, without dollar signs."""
+        image = io.BytesIO()
+        with mpl.rc_context({"mathtext.fontset": "cm", "font.size": 12}):
+            math_to_image(f"${latex}$", image, dpi=220, format="png")
+        self._add("equation", f"```math\n{latex}\n```", text=latex, png=_base64(image.getvalue()))
+
+    def table(self, table: pd.DataFrame, caption: str = "", name: str | None = None) -> None:
+        """Cells are shown as they are, without the index. With a name: tables/NAME.tex and .md."""
+        markdown = f"{for_markdown(caption)}\n\n{as_markdown(table)}".strip()
+        rows = list(table.itertuples(index=False))
+        self._add("table", markdown, caption=caption, header=list(table.columns), rows=rows)
+        if name:
+            self.attach(f"tables/{safe_name(name)}.tex", as_latex(table, caption))
+            self.attach(f"tables/{safe_name(name)}.md", markdown + "\n")
+
+    def figure(self, figure: Figure, name: str, caption: str = "") -> None:
+        """Also written as figures/NAME.png and .pdf."""
+        path = f"figures/{safe_name(name)}"
+        png, pdf = render(figure)
+        self._files |= {f"{path}.png": png, f"{path}.pdf": pdf}
+        markdown = f"![{for_markdown(name)}]({path}.png)\n\n{for_markdown(caption)}".strip()
+        percent = min(100, round(100 * figure.get_figwidth() / PAGE_WIDTH))
+        self._add("figure", markdown, name=name, caption=caption, png=_base64(png), width=percent)
+
+    def attach(self, name: str, content: str) -> None:
+        """A further file to write beside the page."""
+        self._files[name] = content.encode()
+
+    def write(self, folder: Path) -> Path:
+        """Write everything, in place of the last page in this folder. Returns index.html."""
+        template = TEMPLATES.get_template("page.html.jinja")
+        self.attach("index.html", template.render(title=self.title, blocks=self._blocks) + "\n")
+        self.attach("report.md", "\n\n".join(self._markdown) + "\n")
+        publish(folder, self._files)
+        return folder / "index.html"
+
+    def _add(self, kind: str, markdown: str, **fields: Any) -> None:
+        self._blocks.append({"kind": kind, **fields})
+        self._markdown.append(markdown)
+
+
+def _base64(content: bytes) -> str:
+    return base64.b64encode(content).decode()
