@@ -1,0 +1,188 @@
+"""Trust region policy optimisation (Schulman et al., 2015, arXiv:1502.05477).
+
+    maximise   L(θ) = E[A π_θ(a|s) / π_old(a|s)]   subject to   E[KL(π_old ‖ π_θ)] ≤ δ    (eq. 14)
+
+The natural gradient solves this to second order. A line search then shrinks its step until the
+true surrogate improves and the true constraint holds (appendix C).
+
+Departures: GAE advantages from a learned critic, in place of Monte Carlo Q values.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from policybench.training.networks import ValueFunction
+from policybench.training.optimizers import Adam, Weights
+from policybench.training.options import (
+    ActionBound,
+    Activation,
+    Count,
+    CountOrZero,
+    Fraction,
+    Initialization,
+    Layers,
+    NonNegative,
+    Positive,
+)
+from policybench.training.policies import StochasticPolicy, stochastic_policy
+from policybench.training.rollouts import Collector, Rollout, explained_variance
+from policybench.training.run import Run
+
+Product = Callable[[Tensor], Tensor]
+
+
+@dataclass(frozen=True)
+class Config:
+    gamma: Fraction = 0.99  # discount
+    envs: Count = 4  # environments stepped side by side
+    rollout_steps: Count = 1024  # steps per update, over all environments
+    gae_lambda: Fraction = 0.95  # 0 gives the TD error, 1 the Monte Carlo advantage
+    target_kl: Positive = 0.01  # δ
+    backtracks: Count = 10  # steps that the line search tries
+    backtrack_factor: Fraction = 0.8  # each is this share of the one before
+    cg_iterations: Count = 10  # of conjugate gradient
+    damping: NonNegative = 0.1  # added to the Fisher matrix's diagonal
+    critic_learning_rate: Positive = 1e-3  # of the critic's Adam
+    critic_epochs: Count = 5  # passes of the critic over each rollout
+    minibatch_size: Count = 128  # steps in each of the critic's gradient steps
+    normalize_advantages: bool = True  # to mean 0 and standard deviation 1 in each rollout
+    normalize_returns: bool = True  # the critic predicts in running standard deviations
+    decay_learning_rate: bool = True  # the critic's, linearly, to zero
+    decay_steps: CountOrZero = 0  # the step at which it reaches zero; 0 means the budget
+    normalize_observations: bool = True  # by their running mean and standard deviation
+    normalize_rewards: bool = False  # by the running standard deviation of their discounted sum
+    bootstrap_time_limits: bool = True  # false treats a time limit as a terminal state
+    hidden_sizes: Layers = (64, 64)  # units in each hidden layer
+    activation: Activation = "tanh"  # of the hidden layers
+    initialization: Initialization = "orthogonal"  # "uniform" is PyTorch's default
+    initial_log_std: float = -0.5  # of continuous actions, whose bounds are scaled to ±1
+    action_bound: ActionBound = "clip"  # how a continuous action is brought within its bounds
+
+
+def gae(
+    rewards: Tensor,
+    values: Tensor,
+    next_values: Tensor,
+    terminated: Tensor,
+    last: Tensor,
+    gamma: float,
+    gae_lambda: float,
+) -> Tensor:
+    """A_t = δ_t + γλ A_{t+1} (Schulman et al., 2016, eq. 16)."""
+    deltas = rewards + gamma * (1 - terminated) * next_values - values
+    advantages, decays = deltas.tolist(), (gamma * gae_lambda * (1 - last)).tolist()
+    for t in reversed(range(len(advantages) - 1)):
+        advantages[t] += decays[t] * advantages[t + 1]
+    return rewards.new_tensor(advantages)
+
+
+def standardize(advantages: Tensor) -> Tensor:
+    return (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
+
+
+def surrogate(log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor) -> Tensor:
+    return ((log_probs - old_log_probs).exp() * advantages).mean()
+
+
+def value_loss(values: Tensor, targets: Tensor) -> Tensor:
+    return ((values - targets) ** 2).mean()
+
+
+def conjugate_gradient(product: Product, target: Tensor, iterations: int) -> Tensor:
+    """Solves Fx = target approximately, given only the product v ↦ Fv."""
+    solution, residual, direction = torch.zeros_like(target), target, target
+    for _ in range(iterations):
+        image = product(direction)
+        curvature, error = direction @ image, residual @ residual
+        if not curvature > 0 or error <= 1e-12 * (target @ target):
+            break
+        solution = solution + error / curvature * direction
+        residual = residual - error / curvature * image
+        direction = residual + (residual @ residual) / error * direction
+    return solution
+
+
+def fisher_product(weights: Weights, mean_kl: Tensor, damping: float) -> Product:
+    """v ↦ (F + damping·I)v, where F is the Hessian of the KL divergence from the current policy."""
+    kl_gradient = weights.gradient(mean_kl, create_graph=True)
+    return lambda v: weights.gradient(kl_gradient @ v, keep_graph=True) + damping * v
+
+
+def trust_region_step(
+    config: Config, policy: StochasticPolicy, weights: Weights, rollout: Rollout, advantages: Tensor
+) -> dict[str, Tensor | float]:
+    with torch.no_grad():
+        old = policy.distribution(policy(rollout.observations).parameters)
+        old_log_probs = old.log_prob(rollout.actions)
+
+    def objective_and_kl() -> tuple[Tensor, Tensor]:
+        new = policy(rollout.observations)
+        objective = surrogate(new.log_prob(rollout.actions), old_log_probs, advantages)
+        return objective, old.kl(new).mean()
+
+    old_objective, kl = objective_and_kl()
+    gradient = weights.gradient(old_objective, keep_graph=True)
+    product = fisher_product(weights, kl, config.damping)
+    direction = conjugate_gradient(product, gradient, config.cg_iterations)
+    curvature = gradient @ direction  # xᵀFx, since Fx = g
+    logs = {"entropy": old.entropy().mean(), "grad_norm": torch.linalg.vector_norm(gradient)}
+
+    start = weights.vector.clone()
+    if curvature > 1e-20:
+        full_step = (2 * config.target_kl / curvature).sqrt() * direction
+        for attempt in range(config.backtracks):
+            share = config.backtrack_factor**attempt
+            weights.vector.copy_(start + share * full_step)
+            with torch.no_grad():
+                objective, kl = objective_and_kl()
+            if objective > old_objective and kl <= config.target_kl:
+                return logs | {"policy_loss": -objective, "kl": kl, "step_share": share}
+    weights.vector.copy_(start)
+    return logs | {"policy_loss": -old_objective, "kl": 0.0, "step_share": 0.0}
+
+
+def train(config: Config, run: Run) -> None:
+    policy = stochastic_policy(run.task, config)
+    weights = Weights(policy)
+    critic = ValueFunction(run.task, config, config.normalize_returns)
+    critic_optimizer = Adam(critic, learning_rate=config.critic_learning_rate)
+    collector = Collector(run, policy, config)
+
+    @run.update
+    def update_critic(observations: Tensor, targets: Tensor) -> dict[str, Tensor]:
+        loss = value_loss(critic(observations), targets)
+        return {"value_loss": loss, "value_grad_norm": critic_optimizer.minimize(loss)}
+
+    for _ in run.iterations(critic, critic_optimizer):
+        if config.decay_learning_rate:
+            critic_optimizer.scale_learning_rate(run.remaining(config.decay_steps))
+        rollout = collector.collect(config.rollout_steps)
+        values = critic.predict(rollout.observations)
+        advantages = gae(
+            rollout.rewards,
+            values,
+            critic.predict(rollout.next_observations),
+            rollout.terminated,
+            rollout.last,
+            config.gamma,
+            config.gae_lambda,
+        )
+        returns = advantages + values
+        run.log(explained_variance=explained_variance(values, returns))
+        if config.normalize_advantages:
+            advantages = standardize(advantages)
+        run.log(**trust_region_step(config, policy, weights, rollout, advantages))
+
+        targets = critic.targets(returns)
+        for _ in range(config.critic_epochs):
+            for minibatch in run.minibatches(config.minibatch_size, rollout.observations, targets):
+                update_critic(*minibatch)
+
+
+if __name__ == "__main__":
+    from policybench.cli import train_main
+
+    train_main(__file__)

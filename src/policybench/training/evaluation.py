@@ -1,0 +1,43 @@
+"""The one way in which every policy is scored."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+import numpy as np
+
+from policybench.training.environments import Environment, Environments
+from policybench.training.spaces import Array
+from policybench.training.streams import isolated_globals, stream
+from policybench.training.tasks import Task
+
+Act = Callable[[Array, np.random.Generator | None], Array]
+
+
+@contextmanager
+def separate_environment(
+    task: Task, seed: int, purpose: str, **make_with: Any
+) -> Iterator[Environment]:
+    """A fresh environment that shares nothing with training, not even the global streams."""
+    with (
+        isolated_globals(stream(seed, f"{purpose}: globals")),
+        closing(Environments(task, seed, purpose)) as group,
+    ):
+        yield group.add(**make_with)
+
+
+def evaluate(
+    act: Act, task: Task, seed: int, step: int, episodes: int, sampled: bool
+) -> list[float]:
+    """The returns of whole episodes. They depend on the seed and step, not on other evaluations."""
+    purpose = f"evaluation at {step}"
+    source = stream(seed, f"{purpose}: actions") if sampled else None
+    returns = []
+    with separate_environment(task, seed, purpose) as env:
+        for _ in range(episodes):
+            total, ended = 0.0, False
+            while not ended:
+                _, reward, terminated, truncated = env.step(act(env.observation, source))
+                total, ended = total + reward, terminated or truncated
+            returns.append(total)
+    return returns

@@ -1,0 +1,88 @@
+"""Builds kernels.cpp once for this machine, and loads it."""
+
+import ctypes
+import functools
+import hashlib
+import os
+import shlex
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import platformdirs
+
+SOURCE = Path(__file__).with_name("kernels.cpp")
+# No flag here lets the compiler reorder arithmetic, so every build computes the same.
+FLAGS = (
+    "-std=c++17 -O3 -march=native -shared -fPIC -fopenmp-simd "
+    "-ffp-contract=off -fno-math-errno -fno-trapping-math"
+)
+
+
+class Operand(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("row_stride", ctypes.c_int64),
+        ("column_stride", ctypes.c_int64),
+        ("is_bool", ctypes.c_int64),
+    )
+
+
+class Instruction(ctypes.Structure):
+    _fields_ = (
+        ("kernel", ctypes.c_void_p),
+        ("rows", ctypes.c_int64),
+        ("columns", ctypes.c_int64),
+        ("inner", ctypes.c_int64),
+        ("input_count", ctypes.c_int64),
+        ("out", Operand),
+        ("inputs", Operand * 5),
+        ("constants", ctypes.c_double * 3),
+    )
+
+
+class CompilerError(Exception):
+    """There is no C++ compiler, or it could not build the kernels."""
+
+
+def build() -> Path:
+    """The built library, from the cache if it is there."""
+    command = [*shlex.split(os.environ.get("CXX", "c++")), *FLAGS.split()]
+    # The nodes of a cluster can share a cache and differ in their instruction sets.
+    processor = np._core._multiarray_umath.__cpu_features__  # type: ignore[attr-defined]
+    key = hashlib.sha256(SOURCE.read_bytes() + repr((command, processor)).encode()).hexdigest()
+    cache = Path(os.environ.get("POLICYBENCH_CACHE") or platformdirs.user_cache_dir("policybench"))
+    library = cache / f"kernels-{key[:16]}.so"
+    if not library.exists():
+        try:
+            cache.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=cache) as scratch:
+                draft = Path(scratch, library.name)
+                subprocess.run([*command, SOURCE, "-o", draft], check=True, capture_output=True)
+                draft.replace(library)
+        except OSError as error:
+            raise CompilerError(str(error)) from error
+        except subprocess.CalledProcessError as error:
+            cause = error.stderr.decode(errors="replace").strip().partition("\n")[0]
+            raise CompilerError(f"{command[0]} failed: {cause}") from error
+    return library
+
+
+@functools.cache
+def load() -> ctypes.CDLL:
+    from scipy.linalg import cython_blas
+
+    library = ctypes.CDLL(str(build()))
+    library.execute.argtypes = (ctypes.c_void_p, ctypes.c_int64)
+    library.execute.restype = None
+    sgemm = _capsule_pointer(cython_blas.__pyx_capi__["sgemm"])
+    ctypes.c_void_p.in_dll(library, "blas_sgemm").value = sgemm
+    return library
+
+
+def _capsule_pointer(capsule: object) -> int:
+    get_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
+    get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    name = get_name(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
+    return int(get_pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name))

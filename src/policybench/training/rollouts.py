@@ -1,0 +1,131 @@
+"""Collects experience for on-policy algorithms."""
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from torch import Tensor, nn
+
+from policybench.training.acting import Actor
+from policybench.training.normalizers import CLIP, Normalizer
+from policybench.training.policies import Policy
+from policybench.training.run import Run
+from policybench.training.spaces import Array
+
+
+class Rollout(NamedTuple):
+    """One row per step: each environment's steps in order, then the next environment's."""
+
+    observations: Tensor
+    actions: Tensor
+    rewards: Tensor
+    next_observations: Tensor  # what the action led to, never the start of the next episode
+    terminated: Tensor  # 1 where the episode reached a terminal state: no value follows
+    truncated: Tensor  # 1 where a time limit cut the episode
+    last: Tensor  # 1 where the next row does not continue this one
+    times: Tensor  # steps since the episode began
+
+
+class CollectorOptions(Protocol):
+    @property
+    def envs(self) -> int: ...
+    @property
+    def gamma(self) -> float: ...
+    @property
+    def normalize_observations(self) -> bool: ...
+    @property
+    def normalize_rewards(self) -> bool: ...
+    @property
+    def bootstrap_time_limits(self) -> bool: ...
+
+
+class Collector(nn.Module):
+    def __init__(self, run: Run, policy: Policy, options: CollectorOptions) -> None:
+        super().__init__()
+        self._run, self._options = run, options
+        self._envs = [run.environments.add() for _ in range(options.envs)]
+        self._actors: dict[Policy, Actor] = {policy: run.attach(policy, self)}
+        self._policy = policy
+        self._returns = Normalizer()
+        self._running_returns = [0.0] * options.envs
+        self._unseen: Array | None = None
+
+    def collect(self, steps: int, whole_episodes: bool = False) -> Rollout:
+        """`steps` steps in all, or with `whole_episodes`, as many more as finish each episode."""
+        return self._collect(self._policy, list(range(len(self._envs))), steps, whole_episodes)
+
+    def collect_from(self, env: int, policy: Policy, steps: int) -> Rollout:
+        """Steps of one environment, taken by a copy of the policy."""
+        if policy not in self._actors:
+            policy.normalizer = self._policy.normalizer
+            self._actors[policy] = Actor(policy)
+        return self._collect(policy, [env], steps, whole_episodes=False)
+
+    def _collect(
+        self, policy: Policy, active: list[int], steps: int, whole_episodes: bool
+    ) -> Rollout:
+        run, envs, actor = self._run, self._envs, self._actors[policy]
+        # The statistics change between rollouts only, so that one policy takes all of a rollout.
+        if self._unseen is not None:
+            policy.normalizer.update(self._unseen)
+        actor.refresh()
+        left = run.steps - run.step
+        # An update on the last few steps of the budget would be mostly noise, so they join these.
+        steps = left if left < 1.5 * steps else steps
+        limit = left if whole_episodes else steps
+        rows: dict[int, list[tuple[Any, ...]]] = {index: [] for index in active}
+        taken = 0
+        while active := active[: limit - taken]:
+            observations = np.array([envs[index].observation for index in active])
+            actions = actor(observations, policy.noise(run.acting, len(active)))
+            task_actions = policy.to_task(actions)
+            for position, index in enumerate(active):
+                env = envs[index]
+                before = (env.observation, actions[position], env.time)
+                rows[index].append(before + env.step(task_actions[position]))
+            taken += len(active)
+            if taken >= steps:
+                active = [index for index in active if envs[index].time > 0]
+        run.evaluate_due()
+        return self._rollout({index: own for index, own in rows.items() if own})
+
+    def _rollout(self, rows: dict[int, list[tuple[Any, ...]]]) -> Rollout:
+        columns = zip(*(row for own in rows.values() for row in own), strict=True)
+        observations, actions, times, next_observations, rewards, terminated, truncated = (
+            np.array(column, np.float32) for column in columns
+        )
+        last = np.maximum(terminated, truncated)
+        if not self._options.bootstrap_time_limits:
+            terminated = last.copy()
+        last[np.cumsum([len(own) for own in rows.values()]) - 1] = 1
+        if self._options.normalize_observations:
+            self._unseen = observations
+        if self._options.normalize_rewards:
+            self._returns.update(self._discounted_so_far(rows))
+            rewards = (rewards / self._returns.std).clip(-CLIP, CLIP)
+        normalize = self._policy.normalizer.normalize
+        arrays = (normalize(observations), actions, rewards, normalize(next_observations))
+        return Rollout(*map(self._run.tensor, (*arrays, terminated, truncated, last, times)))
+
+    def _discounted_so_far(self, rows: dict[int, list[tuple[Any, ...]]]) -> Array:
+        sums = []
+        for index, own in rows.items():
+            total = self._running_returns[index]
+            for _, _, time, _, reward, _, _ in own:
+                total = reward + (self._options.gamma * total if time else 0)
+                sums.append(total)
+            self._running_returns[index] = total
+        return np.array(sums)
+
+    def get_extra_state(self) -> tuple[list[float], Tensor | None]:
+        unseen = None if self._unseen is None else self._run.tensor(self._unseen).cpu()
+        return self._running_returns, unseen
+
+    def set_extra_state(self, state: tuple[list[float], Tensor | None]) -> None:
+        self._running_returns, unseen = state
+        self._unseen = None if unseen is None else unseen.numpy().copy()
+
+
+def explained_variance(values: Tensor, returns: Tensor) -> float:
+    """1 for a perfect critic, 0 for a constant one; 0 too where the returns do not vary."""
+    variance = float(returns.var(correction=0))
+    return 1 - float((returns - values).var(correction=0)) / variance if variance > 1e-12 else 0.0

@@ -1,0 +1,93 @@
+"""Translates between a task's spaces and the flat float32 vectors that networks work with."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from policybench.errors import UsageError
+
+Array = NDArray[Any]
+MAX_CHOICES = 100_000
+# Environments write the largest float where they mean "no bound".
+UNBOUNDED = 1e30
+
+
+class Choices:
+    """Discrete actions. A network's action is one one-hot vector per choice, end to end."""
+
+    def __init__(self, space: spaces.Space[Any], sizes: Array, first: Array) -> None:
+        if np.sum(sizes, dtype=float) > MAX_CHOICES:
+            raise UsageError(f"the action space {space} has over {MAX_CHOICES:,} choices")
+        self.space = space
+        self.sizes: list[int] = sizes.astype(int).ravel().tolist()
+        self.size = sum(self.sizes)
+        self._values = np.concatenate(
+            [start + np.arange(n) for start, n in zip(first.ravel(), self.sizes, strict=True)]
+        ).astype(space.dtype)
+        self._offsets = np.cumsum([0, *self.sizes[:-1]])
+        self._shape = (-1, *(space.shape or ()))
+
+    def best(self, scores: Array) -> Array:
+        """The one-hot form of the highest score within each choice."""
+        one_hot = np.zeros(scores.shape, np.float32)
+        rows = np.arange(len(scores))
+        for offset, size in zip(self._offsets, self.sizes, strict=True):
+            one_hot[rows, offset + scores[:, offset : offset + size].argmax(1)] = 1
+        return one_hot
+
+    def to_task(self, actions: Array) -> Array:
+        return self._values[actions.nonzero()[1]].reshape(self._shape)
+
+
+class Ranges:
+    """Continuous actions. A network's action runs from -1 to 1 across each bounded dimension."""
+
+    def __init__(self, space: spaces.Box) -> None:
+        self.space = space
+        self._low = space.low.astype(float).ravel()
+        self._high = space.high.astype(float).ravel()
+        self.size = len(self._low)
+        bounded = (self._low > -UNBOUNDED) & (self._high < UNBOUNDED)
+        self.bounded = bool(bounded.all())
+        low, high = np.where(bounded, self._low, -1), np.where(bounded, self._high, 1)
+        self._centre = ((low + high) / 2).clip(self._low, self._high)
+        self._radius = (high - low) / 2
+        self._shape = (-1, *space.shape)
+
+    def to_task(self, actions: Array) -> Array:
+        scaled = actions * self._radius + self._centre
+        clipped: Array = np.minimum(np.maximum(scaled, self._low), self._high)
+        return clipped.astype(self.space.dtype).reshape(self._shape)
+
+
+def action_codec(space: spaces.Space[Any]) -> Choices | Ranges:
+    if isinstance(space, spaces.Discrete):
+        return Choices(space, np.array(space.n), np.array(space.start))
+    if isinstance(space, spaces.MultiDiscrete):
+        return Choices(space, space.nvec, space.start)
+    if isinstance(space, spaces.MultiBinary):
+        return Choices(space, np.full(space.shape, 2), np.zeros(space.shape, int))
+    if isinstance(space, spaces.Box):
+        if np.issubdtype(space.low.dtype, np.floating):
+            return Ranges(space)
+        return Choices(space, space.high.astype(float) - space.low + 1, space.low.astype(int))
+    raise UsageError(
+        f"the action space {space} is not supported; "
+        "use Box, Discrete, MultiDiscrete or MultiBinary"
+    )
+
+
+def observation_size(space: spaces.Space[Any]) -> int:
+    try:
+        return spaces.flatdim(space)
+    except (ValueError, NotImplementedError):
+        raise UsageError(f"the observation space {space} does not flatten to a vector") from None
+
+
+def flatten(space: spaces.Space[Any], observation: Any) -> Array:
+    """Always a new array: some environments write each observation into the same one."""
+    if not isinstance(space, spaces.Box):
+        observation = spaces.flatten(space, observation)
+    return np.array(observation, np.float32).ravel()
