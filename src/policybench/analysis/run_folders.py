@@ -1,17 +1,22 @@
 """Reads the run folders that `train` and `bench` write."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from policybench.analysis.results import COMPLETE, Floats, Run, untimed_curve
-from policybench.running.store import StoredRun, find_runs
+
+if TYPE_CHECKING:
+    from policybench.running.store import StoredRun
 
 NO_CURVE = np.empty((0, 3))
 
 
 def read_run_folders(folder: Path) -> tuple[list[Run], list[str]]:
     """The current runs at any depth, and the notes on them."""
+    from policybench.running.store import find_runs
+
     runs, notes, stale = [], [], set()
     for stored in find_runs(folder):
         if stored.superseded:
@@ -31,7 +36,7 @@ def read_run_folders(folder: Path) -> tuple[list[Run], list[str]]:
     return runs, notes
 
 
-def _read(stored: StoredRun) -> Run:
+def _read(stored: "StoredRun") -> Run:
     record = stored.record
     status, curve = str(stored.status), NO_CURVE
     if status == COMPLETE:
@@ -45,7 +50,7 @@ def _read(stored: StoredRun) -> Run:
     return Run(*key, record["steps"], curve, status, record=record)
 
 
-def _curve(stored: StoredRun) -> Floats:
+def _curve(stored: "StoredRun") -> Floats:
     rows = (stored.folder / "evaluations.csv").read_text().split()[1:]
     steps, returns = np.array([row.split(",")[:2] for row in rows], dtype=float).T
     if steps[-1] != stored.record["steps"] or not np.isfinite(returns).all():
