@@ -15,6 +15,8 @@ NO_CURVE = np.empty((0, 3))
 
 def read_run_folders(folder: Path) -> tuple[list[Run], list[str]]:
     """The current runs at any depth, and the notes on them."""
+    if not any(folder.rglob("run.json")):
+        return [], []
     from policybench.running.store import find_runs
 
     runs, notes, stale = [], [], set()

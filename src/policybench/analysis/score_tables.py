@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from policybench.analysis.anchors import load_anchors
 from policybench.analysis.results import RUN_KEY, Run, untimed_curve
 from policybench.errors import UsageError
 
@@ -23,7 +24,7 @@ MAX_TITLE_ROWS = 50
 def read_score_table(path: Path) -> list[Run]:
     try:
         cells, separator = _cells(_text(path))
-        table = cells[NAMES].join(_numbers(cells[NUMBERS], separator))
+        table = _names(cells[NAMES]).join(_numbers(cells[NUMBERS], separator))
         _refuse_duplicates(table)
     except (UsageError, csv.Error) as error:
         raise UsageError(f"{path}: {error}") from None
@@ -91,6 +92,16 @@ def _header(text: str) -> tuple[str, int, list[str]]:
             f"a score table is a CSV with the columns {','.join(COLUMNS)}"
         )
     return best
+
+
+def _names(cells: pd.DataFrame) -> pd.DataFrame:
+    """The names, with one spelling each: two would split a run's scores without a word."""
+    names = cells.apply(lambda column: column.str.normalize("NFC"))
+    known = {task.casefold(): task for task in load_anchors()}
+    names["task"] = names["task"].str.casefold().map(known).fillna(names["task"])
+    first = names.apply(lambda column: column.groupby(column.str.casefold()).transform("first"))
+    _refuse_cells(cells, names != first, "an earlier row has it in other letter case; use one")
+    return names
 
 
 def _numbers(cells: pd.DataFrame, separator: str) -> pd.DataFrame:

@@ -47,8 +47,8 @@ def _add_metrics(
     name: str,
 ) -> None:
     about = (
-        f"Normalised final scores on {', '.join(group.tasks)}, with 95% intervals. "
-        "0 is a random policy and 1 the reference score."
+        f"Normalised final scores on {', '.join(group.tasks)}, with 95% intervals where seeds "
+        "suffice. 0 is a random policy and 1 the reference score."
     )
     pooled = {algorithm: np.concatenate(tasks) for algorithm, tasks in scores.items()}
     figure = figures.intervals(
@@ -58,8 +58,11 @@ def _add_metrics(
         "Normalised score",
         {key: [runs, runs, runs, 1 - np.minimum(runs, 1)] for key, runs in pooled.items()},
     )
-    gap = "The optimality gap is the mean shortfall from 1, so lower is better."
-    page.figure(figure, name, f"{about} {gap}")
+    caption = (
+        "Estimates with their intervals, or with every run as a dot. "
+        "The optimality gap is the mean shortfall from 1, so lower is better."
+    )
+    page.figure(figure, name, caption)
     page.table(tables.aggregate_table(aggregates), about, name)
 
 
@@ -124,6 +127,7 @@ def _add_improvement(
             points={},
             mark=0.5,
         )
+        figure.axes[0].set_xlim(-0.02, 1.02)
     else:
         figure = figures.probability_matrix(pairs | reverse, list(scores))
         caption += " Bold: the 95% interval, which improvement.csv lists, excludes 0.5."

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import textwrap
 from collections.abc import Mapping, Sequence
 
 import matplotlib.pyplot as plt
@@ -31,7 +32,10 @@ from policybench.reporting.style import (
 MAX_ALONE = 5  # more curves than this, with their bands, need several panels
 MAX_PER_PANEL = 4
 MAX_ANNOTATED = 15
-INCHES_PER_LETTER = 0.062
+LETTERS_PER_INCH = 16.5
+KEY_LETTERS = 8  # the room that a legend needs for a line's sample
+MAX_LABEL_LETTERS = 45
+ROUND_STEPS = [1, 2, 2.5, 5, 10]
 
 
 def panels(names: Sequence[str]) -> list[list[str]]:
@@ -43,8 +47,7 @@ def panels(names: Sequence[str]) -> list[list[str]]:
 
 def panel_hint(lines: Mapping[str, Curve]) -> str:
     """What a caption must add if the curves take several panels."""
-    several = len(lines) > MAX_ALONE
-    return " Each panel has its own horizontal range; the other curves are grey." if several else ""
+    return " Grey: the curves of the other panels." if len(lines) > MAX_ALONE else ""
 
 
 def curves(
@@ -53,59 +56,77 @@ def curves(
     title: str,
     xlabel: str,
     ylabel: str,
-    log: bool = False,
 ) -> Figure:
     """Curves with their bands. Each panel shows the curves of the others in grey."""
     groups = panels(list(lines))
     columns = min(len(groups), 2 if len(groups) == 4 else 3)
     rows = math.ceil(len(groups) / columns)
     width = COLUMN_WIDTH if len(groups) == 1 else PAGE_WIDTH
-    longest = max(map(len, lines))
-    legend_columns = 2 if 2 * (0.55 + INCHES_PER_LETTER * longest) < width / columns + 0.2 else 1
-    legend_height = 0.15 * math.ceil(max(map(len, groups)) / legend_columns)
-    figure = new_figure(width, 0.55 + rows * (1.65 + legend_height))
-    first = None
-    for number, names in enumerate(groups):
-        axes = figure.add_subplot(rows, columns, number + 1, sharey=first)
-        first = first or axes
-        _scale(axes, log)
+    letters = int((width / columns - 0.5) * LETTERS_PER_INCH) - KEY_LETTERS
+    labels = {name: _label(name, letters) for name in lines}
+    two_abreast = all(
+        sum(sorted(map(len, names))[-2:]) + KEY_LETTERS <= letters for names in groups
+    )
+    legend_columns = 2 if two_abreast else 1
+    text_lines = max(sum(labels[name].count("\n") + 1 for name in names) for names in groups)
+    legend_height = 0.15 * math.ceil(text_lines / legend_columns)
+    figure = new_figure(width, 0.55 + rows * (1.55 + legend_height) + 0.1)
+    grid = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
+    for axes, names in zip(grid, groups, strict=False):
         others = [np.column_stack([c.x, c.band[0]]) for n, c in lines.items() if n not in names]
-        axes.add_collection(LineCollection(others, colors=GREY, linewidths=0.6), autolim=False)
+        grey = LineCollection(others, colors=GREY, linewidths=0.6, zorder=0.9)
+        axes.add_collection(grey, autolim=False)
         for name in names:
-            _draw_curve(axes, lines[name], styles[name], name)
-        axes.legend(
-            axes.get_lines(),
-            map(for_figure, names),
-            loc="lower left",
-            bbox_to_anchor=(0, 1),
-            ncols=legend_columns,
-            borderaxespad=0,
-            columnspacing=1,
-            handlelength=2.6,
-            labelspacing=0.25,
-        )
-        axes.tick_params(labelleft=number % columns == 0)
+            _draw_curve(axes, lines[name], styles[name], labels[name])
+        _legend_above(axes, legend_columns)
+    for spare in range(len(groups), len(grid)):
+        grid[spare - columns].tick_params(labelbottom=True)
+        grid[spare].remove()
+    if _scale(grid[0], list(lines.values())) == "log":
+        xlabel += " (log scale)"
     figure.suptitle(for_figure(title), fontsize=9)
     figure.supxlabel(xlabel, fontsize="medium")
     figure.supylabel(ylabel, fontsize="medium")
     return figure
 
 
-def _scale(axes: Axes, log: bool) -> None:
-    if log:
+def _label(name: str, letters: int = MAX_LABEL_LETTERS) -> str:
+    return for_figure(textwrap.fill(name, letters))
+
+
+def _legend_above(axes: Axes, columns: int) -> None:
+    lines = axes.get_lines()
+    axes.legend(
+        lines,
+        [str(line.get_label()) for line in lines],  # else one that starts with _ is left out
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=columns,
+        borderaxespad=0,
+        columnspacing=1,
+        handlelength=2.6,
+        labelspacing=0.25,
+    )
+
+
+def _scale(axes: Axes, lines: Sequence[Curve]) -> str:
+    """Logarithmic where a linear axis would squeeze the shortest curve into a corner."""
+    start, ends = min(line.x[0] for line in lines), [line.x[-1] for line in lines]
+    if start > 0 and max(ends) >= 4 * min(ends):
         axes.set_xscale("log")
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3), numticks=12))
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if max(ends) < 500 * start else (1,)))
         axes.xaxis.set_minor_locator(NullLocator())
     else:
-        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=ROUND_STEPS))
     axes.xaxis.set_major_formatter(short_numbers())
-    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+    axes.yaxis.set_major_locator(MaxNLocator(5, steps=ROUND_STEPS))
+    return axes.get_xscale()
 
 
-def _draw_curve(axes: Axes, curve: Curve, style: Style, name: str) -> None:
+def _draw_curve(axes: Axes, curve: Curve, style: Style, label: str) -> None:
     estimate, low, high = curve.band
     marked = np.linspace(len(curve.x) - 1, 0, min(len(curve.x), 10)).round().astype(int).tolist()
-    axes.plot(curve.x, estimate, markevery=marked, label=name, **style)
+    axes.plot(curve.x, estimate, markevery=marked, label=label, **style)
     if np.isnan(low).any():
         x = np.broadcast_to(curve.x, curve.runs.shape)
         axes.scatter(x, curve.runs, s=5, color=style["color"], alpha=0.5, linewidths=0)
@@ -125,19 +146,20 @@ def intervals(
 ) -> Figure:
     """A bar for each row in each titled panel; its `points` where it has no interval."""
     names = list(reversed(list(rows)))
-    table = {for_figure(name): np.array(rows[name]).T for name in names}
+    table = {_label(name): np.array(rows[name]).T for name in names}
     figure: Figure
     figure, panel_axes = plot_utils.plot_interval_estimates(
         {label: values[0] for label, values in table.items()},
         {label: values[1:] for label, values in table.items()},
         titles,
-        colors={for_figure(name): colours[name] for name in names},
+        colors={_label(name): colours[name] for name in names},
         xlabel="",
     )
     plt.close(figure)  # rliable draws through pyplot, which would keep every figure alive
     narrow = len(titles) == 1 and max(map(len, names)) <= 24
-    figure.set_size_inches(COLUMN_WIDTH if narrow else PAGE_WIDTH, 0.8 + 0.19 * len(names))
-    figure.set_layout_engine("constrained")
+    row_height = 0.19 + 0.12 * max(label.count("\n") for label in table)
+    figure.set_size_inches(COLUMN_WIDTH if narrow else PAGE_WIDTH, 0.8 + row_height * len(names))
+    figure.set_layout_engine("constrained", wspace=0.06)
     figure.supxlabel(xlabel, fontsize="medium")
     for column, axes in enumerate(np.atleast_1d(panel_axes)):
         for row, name in enumerate(names):
@@ -154,6 +176,8 @@ def _match_theme(axes: Axes, rows: int) -> None:
     axes.set_title(axes.get_title())
     axes.tick_params(labelsize="medium")
     axes.grid(True, axis="x", alpha=1)
+    axes.grid(False, axis="y")
+    axes.xaxis.set_major_locator(MaxNLocator(4, steps=ROUND_STEPS))
     axes.spines["bottom"].set(linewidth=0.6, position=("outward", 0))
     axes.spines["left"].set_position(("outward", 0))
     axes.use_sticky_edges = False
@@ -164,9 +188,10 @@ def _match_theme(axes: Axes, rows: int) -> None:
 
 
 def probability_matrix(pairs: Mapping[tuple[str, str], Estimate], names: Sequence[str]) -> Figure:
-    labels = [for_figure(name) for name in names]
+    labels = [_label(name) for name in names]
     values = [[pairs[x, y].estimate if x != y else np.nan for y in names] for x in names]
-    figure = new_figure(PAGE_WIDTH, min(6.5, 1.5 + 0.3 * len(names)))
+    slanted_labels = 0.7 * min(max(map(len, names)), MAX_LABEL_LETTERS) / LETTERS_PER_INCH
+    figure = new_figure(PAGE_WIDTH, 0.7 + slanted_labels + 0.3 * min(len(names), 16))
     axes = figure.subplots()
     sns.heatmap(
         pd.DataFrame(values, index=labels, columns=labels),

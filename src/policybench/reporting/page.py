@@ -14,6 +14,7 @@ import matplotlib as mpl
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.mathtext import math_to_image
+from PIL import Image
 
 from policybench.files import safe_name
 from policybench.reporting.escaping import for_markdown
@@ -72,7 +73,7 @@ class Page:
         self._files |= {f"{path}.png": png, f"{path}.pdf": pdf}
         markdown = f"![{for_markdown(name)}]({path}.png)\n\n{for_markdown(caption)}".strip()
         percent = min(100, round(100 * figure.get_figwidth() / PAGE_WIDTH))
-        self._add("figure", markdown, name=name, caption=caption, png=_base64(png), width=percent)
+        self._add("figure", markdown, name=name, caption=caption, webp=_webp(png), width=percent)
 
     def attach(self, name: str, content: str) -> None:
         """A further file to write beside the page."""
@@ -89,6 +90,13 @@ class Page:
     def _add(self, kind: str, markdown: str, **fields: Any) -> None:
         self._blocks.append({"kind": kind, **fields})
         self._markdown.append(markdown)
+
+
+def _webp(png: bytes) -> str:
+    """The page embeds every figure, and WebP keeps it small enough to commit or mail."""
+    webp = io.BytesIO()
+    Image.open(io.BytesIO(png)).convert("RGB").save(webp, "WEBP", quality=72, method=3)
+    return _base64(webp.getvalue())
 
 
 def _base64(content: bytes) -> str:

@@ -24,10 +24,7 @@ from policybench.reporting.variant_section import add_variants
 MAX_ALGORITHMS = 100
 MAX_TASKS = 100
 MAX_LINES_SHOWN = 20
-FINAL_CAPTION = (
-    "IQM of the final return, with its 95% interval in square brackets, or with every seed's "
-    "score in round ones where seeds are too few."
-)
+FINAL_CAPTION = "IQM of the final return [95% interval]"
 
 
 @dataclass(frozen=True)
@@ -69,7 +66,7 @@ def write_report(
 def print_summary(summary: Summary) -> None:
     finals = summary.finals.set_index("Algorithm").rename_axis(None)
     width = shutil.get_terminal_size((100, 24)).columns
-    print(f"IQM of the final return [95% interval]\n{finals.to_string(line_width=width)}\n")
+    print(f"{FINAL_CAPTION}\n{finals.to_string(line_width=width)}\n")
     iqms = summary.aggregates[summary.aggregates["metric"] == "iqm"]
     for tasks, rows in iqms.groupby("tasks", sort=False):
         print(f"Normalised IQM (0 is random, 1 the reference) on {tasks}")
@@ -104,18 +101,22 @@ def _add_task(page: Page, study: Study, task: str, styles: Mapping[str, style.St
         caption = "IQM over seeds, with a 95% band, or with each seed as a dot where they are few."
         page.figure(figure, f"curves-{task}", caption + figures.panel_hint(lines))
     if timed := {name: cell.timed_curve for name, cell in cells.items() if cell.timed_curve}:
-        figure = figures.curves(timed, styles, task, "CPU seconds of training", "Return", log=True)
+        figure = figures.curves(timed, styles, task, "CPU seconds of training", "Return")
         caption = "The same against the median CPU time, without start-up and evaluation."
         if untimed := [name for name in cells if name not in timed]:
             caption += f" No times are known for {', '.join(untimed)}."
-        page.figure(figure, f"cpu-time-{task}", caption)
-    page.table(tables.seed_table(study, task), f"Final returns on {task}, with 95% intervals.")
+        page.figure(figure, f"cpu-time-{task}", caption + figures.panel_hint(timed))
+    page.table(tables.seed_table(study, task), f"Final returns on {task} [95% interval]")
 
 
 def _add_methods(page: Page, study: Study) -> None:
     page.heading("Methods")
     paragraph = methods_paragraph(study)
     page.text(paragraph)
+    page.text(
+        "With few seeds, bootstrap intervals are narrower than their 95% suggests, and they cannot "
+        "show an outcome, such as a collapse, that no seed met."
+    )
     page.attach("methods.tex", for_latex(paragraph) + "\n")
     if study.groups:
         page.table(tables.anchor_table(study), "The anchors of the normalised scores.")

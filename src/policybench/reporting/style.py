@@ -122,10 +122,9 @@ def render(figure: Figure) -> tuple[bytes, bytes]:
     png, pdf = io.BytesIO(), io.BytesIO()
     figure.set_dpi(DPI)
     pixels, size = FigureCanvasAgg(figure).print_to_buffer()  # type: ignore[no-untyped-call]
-    # A palette makes the file a third of the size, and the page embeds every figure.
     image = Image.frombytes("RGBA", size, pixels).convert("RGB")
-    image.quantize(128, Image.Quantize.MAXCOVERAGE).save(png, "PNG")
-    figure.set_layout_engine("none")  # laying out is half the cost of drawing, and it is done
+    image.quantize(256).save(png, "PNG")  # a palette more than halves the file
+    figure.set_layout_engine(None)  # laying out is half the cost of drawing, and it is done
     with mpl.rc_context({"pdf.fonttype": 42}):  # publishers refuse the default Type 3 fonts
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     return png.getvalue(), pdf.getvalue()

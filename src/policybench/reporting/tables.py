@@ -9,6 +9,7 @@ from policybench.analysis.bootstrap import Estimate
 from policybench.analysis.results import COMPLETE
 from policybench.analysis.study import Study
 
+MAX_SEED_COLUMNS = 10
 METRIC_TITLES = {
     "iqm": "IQM",
     "mean": "Mean",
@@ -29,7 +30,7 @@ def with_interval(estimate: Estimate, decimals: int = 2) -> str:
 
 
 def decimals_for(study: Study, task: str) -> int:
-    """Enough for three digits of the smallest estimate, and the same down a task's column."""
+    """Enough for three digits of the largest estimate, and the same down a task's column."""
     sizes = [abs(cell.estimates["iqm"].estimate) for cell in study.on(task).values()]
     return next(
         (decimals for decimals in (0, 1, 2) if max(sizes, default=0) * 10**decimals >= 100), 3
@@ -52,7 +53,7 @@ def final_table(study: Study) -> pd.DataFrame:
         if cell := study.cells.get((algorithm, task)):
             text = with_interval(cell.estimates["iqm"], decimals[task])
             if math.isnan(cell.estimates["iqm"].low):
-                text += f" ({_joined(cell.finals, decimals[task])})"
+                text += f" (runs: {_joined(cell.finals, decimals[task])})"
         count = unfinished.get((algorithm, task))
         return f"{text}, {count} unfinished" if count else text
 
@@ -61,24 +62,26 @@ def final_table(study: Study) -> pd.DataFrame:
 
 
 def seed_table(study: Study, task: str) -> pd.DataFrame:
-    """Every seed's final return on one task."""
+    """Every seed's final return on one task: in a column each, unless they are many."""
     runs = study.results.runs[study.results.runs["task"] == task]
-    decimals = decimals_for(study, task)
+    seeds, decimals = sorted(set(runs["seed"])), decimals_for(study, task)
     rows = []
     for name in study.algorithms:
         own = runs[runs["algorithm"] == name]
         if own.empty:
             continue
-        finals, iqm, mean = {}, "n/a", "n/a"
+        finals = dict.fromkeys(own["seed"], "unfinished")
+        row = {"Algorithm": name, "Steps": f"{own['steps'].max():,}", "IQM": "n/a", "Mean": "n/a"}
         if cell := study.cells.get((name, task)):
-            finals = {seed: number(run[-1, 1], decimals) for seed, run in cell.runs.items()}
-            iqm, mean = (with_interval(cell.estimates[key], decimals) for key in ("iqm", "mean"))
-        seeds = ", ".join(
-            f"{seed}:\u00a0{finals.get(seed, status.split()[0].rstrip(','))}"
-            for seed, status in zip(own["seed"], own["status"], strict=True)
-        )
-        rows.append([name, f"{own['steps'].max():,}", iqm, mean, seeds])
-    return pd.DataFrame(rows, columns=["Algorithm", "Steps", "IQM", "Mean", "Seed: final return"])
+            finals |= {seed: number(run[-1, 1], decimals) for seed, run in cell.runs.items()}
+            for metric in ("iqm", "mean"):
+                row[METRIC_TITLES[metric]] = with_interval(cell.estimates[metric], decimals)
+        if len(seeds) <= MAX_SEED_COLUMNS:
+            row |= {f"Seed {seed}": finals.get(seed, "") for seed in seeds}
+        else:
+            row["Seed: return"] = ", ".join(f"{seed}: {final}" for seed, final in finals.items())
+        rows.append(row)
+    return pd.DataFrame(rows)
 
 
 def final_numbers(study: Study) -> pd.DataFrame:
