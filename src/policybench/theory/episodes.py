@@ -1,6 +1,6 @@
 """Episodes of a finite MDP, laid end to end as the estimators in algorithms/ take them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -24,6 +24,11 @@ class Episodes:
     rewards: Tensor
     terminated: Tensor
     last: Tensor
+
+    def cut(self, steps: int) -> "Episodes":
+        """The same episodes in pieces of this many steps, as short rollouts would collect them."""
+        cuts = torch.tensor(self.time % steps == steps - 1)
+        return replace(self, last=self.last.masked_fill(cuts, 1))
 
 
 def sample_episodes(policy: Policy, count: int, seed: int) -> Episodes:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -84,6 +85,13 @@ def random_mdp(seed: int = 0, states: int = 5, actions: int = 3, horizon: int = 
         gamma=0.9,
         horizon=horizon,
     )
+
+
+def tiny_mdp(seed: int) -> MDP:
+    """A random MDP with a terminal state, and so few episodes that all can be listed."""
+    mdp = random_mdp(seed, states=4, actions=2, horizon=4)
+    mdp.terminal[-1], mdp.transitions[-1], mdp.rewards[-1] = True, [0, 0, 0, 1], 0
+    return replace(mdp, start=np.append(mdp.start[:-1] / mdp.start[:-1].sum(), 0))
 
 
 EXAMPLES: dict[str, Callable[[], MDP]] = {

@@ -1,0 +1,71 @@
+"""Puts the theory report together."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from policybench.errors import UsageError
+from policybench.reporting.page import Page
+from policybench.reporting.style import theme
+from policybench.theory import section_baselines, section_bias, section_checks, section_updates
+from policybench.theory.measurement import CONFIDENCE
+from policybench.theory.overestimation import Study
+from policybench.theory.section_overestimation import add_overestimation
+from policybench.theory.setting import Setting
+from policybench.theory.solver import InfiniteHorizon
+
+
+@dataclass(frozen=True)
+class Outcome:
+    index: Path
+    failed: list[str]  # identities and estimators that are wrong, by exact computation
+    missed: list[str]  # estimators whose sampled mean is further off than sampling error
+
+
+def write_theory_report(setting: Setting, study: Study | None, out: Path) -> Outcome:
+    policy = setting.policy
+    if np.abs(policy.gradient).max() <= 1e-9 * np.abs(policy.q).max():
+        raise UsageError(
+            f"in {setting.mdp.name} no action changes the return within the horizon, so there is "
+            "no gradient to estimate; vary the rewards or raise the horizon"
+        )
+    page = Page("Policy-gradient theory against exact answers")
+    with theme():
+        _add_method(page, setting)
+        failed = section_checks.add_identities(page)
+        biased, missed = section_checks.add_estimators(page, setting)
+        section_baselines.add_ladder(page, setting)
+        section_baselines.add_parabola(page, setting)
+        section_baselines.add_shift(page, setting)
+        section_bias.add_discount(page, setting)
+        section_bias.add_critics(page, setting)
+        endless = InfiniteHorizon(setting.mdp, policy.logits)
+        section_updates.add_bound(page, endless)
+        section_updates.add_improvement(page, endless)
+        section_updates.add_clipping(page)
+        section_updates.add_entropy(page)
+        add_overestimation(page, study)
+        section_checks.add_mistakes(page)
+    return Outcome(page.write(out), failed + biased, missed)
+
+
+def _add_method(page: Page, setting: Setting) -> None:
+    mdp = setting.mdp
+    page.text(
+        "On a small finite MDP the true gradient is known, so the estimators in algorithms/ can be "
+        f"held against it. The main MDP here is {mdp.name}: {len(mdp.start)} states, "
+        f"{mdp.rewards.shape[1]} actions, γ = {mdp.gamma:g}, at most {mdp.horizon} steps. The "
+        "policy is a softmax with one standard normal logit per state and action. Each sampled "
+        f"value uses {setting.episodes:,} episodes, from seed {setting.seed}."
+    )
+    page.bullets(
+        [
+            "Bias is the distance from the mean estimate to the gradient, over the gradient's "
+            f"length. Its sampling error is a {CONFIDENCE:.2%} bound.",
+            "Variance is that of one episode's estimate, summed over the logits, over the "
+            "gradient's squared length: the episodes it takes for the noise to shrink to the size "
+            "of the gradient. Its intervals are 95%.",
+            "In figures of finite MDPs, lines are exact and points are sampled.",
+        ]
+    )

@@ -1,0 +1,41 @@
+"""What the sections of the report share."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from policybench.theory.episodes import sample_episodes
+from policybench.theory.estimators import Estimators
+from policybench.theory.examples import random_logits
+from policybench.theory.mdp import MDP, Array
+from policybench.theory.measurement import Measurement, measure
+from policybench.theory.moments import exact_moments
+from policybench.theory.solver import FiniteHorizon
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A policy on an MDP, with episodes sampled from it."""
+
+    mdp: MDP
+    episodes: int
+    seed: int
+
+    def on(self, mdp: MDP) -> "Setting":
+        return replace(self, mdp=mdp)
+
+    @cached_property
+    def policy(self) -> FiniteHorizon:
+        return FiniteHorizon(self.mdp, random_logits(self.mdp, self.seed))
+
+    @cached_property
+    def shipped(self) -> Estimators:
+        return Estimators(self.policy, sample_episodes(self.policy, self.episodes, self.seed))
+
+    def measure(self, estimates: Array) -> Measurement:
+        return measure(estimates, self.policy.gradient)
+
+    def exact(self, critic: Array, gae_lambda: float = 1.0) -> tuple[float, float]:
+        """The bias and variance of GAE(λ) without sampling, in the units of a `Measurement`."""
+        moments, gradient = exact_moments(self.policy, critic, gae_lambda), self.policy.gradient
+        unit = (gradient**2).sum()
+        return (((moments.mean - gradient) ** 2).sum() / unit) ** 0.5, moments.variance / unit
