@@ -2,12 +2,14 @@
 
 import argparse
 import importlib
+import logging
 import os
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
 from policybench.errors import UsageError, unknown
+from policybench.running import ONE_THREAD
 
 COMMANDS = {
     "train": "train one algorithm on one task",
@@ -33,9 +35,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    # BLAS libraries read these once, on import. One thread keeps results independent of the cores.
-    for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
-        os.environ[variable] = "1"
+    os.environ.update(ONE_THREAD)
     try:
         return _dispatch(list(sys.argv[1:] if argv is None else argv))
     except UsageError as error:
@@ -71,4 +71,6 @@ def _dispatch(argv: list[str]) -> int:
         raise unknown("option", extra[0].partition("=")[0], parser._option_string_actions)
     if extra:
         parser.error(f"unexpected argument {extra[0]!r}")
+    options.command = ["policybench", *argv]
+    logging.basicConfig(format="note: %(message)s")
     return int(command.run(options))

@@ -21,3 +21,30 @@ def _whole_number(text: str, minimum: int) -> int:
     if not number.is_integer() or not minimum <= number < 2**53:
         raise argparse.ArgumentTypeError(f"needs a whole number from {minimum} up, not {text!r}")
     return int(number)
+
+
+def seconds(text: str) -> float:
+    try:
+        if float(text) >= 0:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"needs a number of seconds from 0 up, not {text!r}")
+
+
+def add_execution_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--compile",
+        action=argparse.BooleanOptionalAction,
+        help="replay updates without Python (default: wherever there is a C++ compiler)",
+    )
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="default: cpu")
+    parser.add_argument(
+        "--wandb",
+        choices=("off", "online", "offline"),
+        default="off",
+        help="mirror the metrics to Weights & Biases (default: off)",
+    )
+    parser.add_argument(
+        "--checkpoint-every", type=seconds, default=60, metavar="SECONDS", help="default: 60"
+    )

@@ -1,43 +1,50 @@
-"""Runs a policy on raw observations, through NumPy views of its weights where it can."""
+"""Runs a policy on raw observations, by the cheapest route that computes the same."""
 
 from collections.abc import Callable
 
 import numpy as np
 import torch
-from torch import nn
 
 from policybench.training import policies
+from policybench.training.fast.program import Program
+from policybench.training.fast.tracing import Trace
+from policybench.training.fast.views import NumpyNetwork
 from policybench.training.policies import Policy
 from policybench.training.spaces import Array
 
-Layer = Callable[[Array], Array]
-
 
 class Actor:
-    def __init__(self, policy: Policy) -> None:
-        self.policy = policy
-        self._normalize = policy.normalizer.normalize
+    def __init__(self, policy: Policy, compiled: bool = False) -> None:
+        self.policy, self._compiled = policy, compiled
+        self._normalizer = policy.normalizer
+        self._network = NumpyNetwork(policy.network)
         self._parameters = list(policy.parameters())
         self._addresses: list[int] = []
-        self._layers: list[Layer] | None = None
         self.refresh()
 
     def refresh(self) -> None:
-        """Views follow updates in place, but not weights that have moved, as optimisers do once."""
+        """Call before acting: an optimiser may have moved the weights in memory."""
         addresses = [parameter.data_ptr() for parameter in self._parameters]
-        if addresses != self._addresses and _is_plain(self.policy):
+        if addresses != self._addresses:
             self._addresses = addresses
-            self._layers = [_numpy_layer(layer) for layer in self.policy.network]
-            self._extras = [own.detach().numpy() for own in self.policy.parameters(recurse=False)]
+            # A subclass may have changed the head, so it goes through PyTorch.
+            self._fast = type(self.policy).__module__ == policies.__name__
+            self._fast &= self._network.refresh()
+            own = self.policy.parameters(recurse=False)
+            self._extras = [parameter.detach().cpu().numpy() for parameter in own]
+            self._programs: dict[int, Callable[[Array], Array]] = {}
 
     def __call__(self, observations: Array, noise: Array) -> Array:
-        values = self._normalize(observations)
-        if self._layers is None:
+        if not self._fast:
+            inputs = torch.tensor(self._normalizer.normalize(observations))
             with torch.no_grad():
-                return self.policy.choose(torch.tensor(values), torch.tensor(noise)).cpu().numpy()
-        for layer in self._layers:
-            values = layer(values)
-        return self.policy.choose_fast(values, noise, self._extras)
+                return self.policy.choose(inputs, torch.tensor(noise)).cpu().numpy()
+        if self._compiled:
+            program = self._programs.get(len(observations)) or self._compile(observations)
+            outputs = program(observations)
+        else:
+            outputs = self._network(self._normalizer.normalize(observations))
+        return self.policy.choose_fast(outputs, noise, self._extras)
 
     def task_action(self, observation: Array, source: np.random.Generator | None) -> Array:
         """One action for the environment: sampled from `source`, or else deterministic."""
@@ -49,22 +56,22 @@ class Actor:
         action: Array = policy.to_task(self(observation[None], noise))[0]
         return action
 
+    def _compile(self, example: Array) -> Callable[[Array], Array]:
+        inputs = torch.tensor(example)
+        normalizer = self._normalizer
+        shift, std, bound = map(
+            torch.from_numpy, (normalizer.shift, normalizer.std, normalizer.bound)
+        )
+        with torch.no_grad():
+            trace = Trace(
+                lambda: self.policy.network(((inputs - shift) / std).clamp(-bound, bound))
+            )
+        program, place = Program(trace), inputs.numpy()
 
-def _is_plain(policy: Policy) -> bool:
-    """A subclass, another layer or a hook may compute anything, so those go through PyTorch."""
-    return (
-        type(policy).__module__ == policies.__name__
-        and type(policy.network) is nn.Sequential
-        and all(type(layer) in (nn.Linear, nn.Tanh, nn.ReLU) for layer in policy.network)
-        and not any(part._forward_hooks or part._forward_pre_hooks for part in policy.modules())
-        and all(parameter.is_cpu for parameter in policy.parameters())
-    )
+        def outputs(observations: Array) -> Array:
+            place[...] = observations
+            program.run()
+            return program.result
 
-
-def _numpy_layer(layer: nn.Module) -> Layer:
-    zero = np.zeros((), np.float32)
-    if isinstance(layer, nn.Linear):
-        weight = layer.weight.detach().numpy().T
-        bias = zero if layer.bias is None else layer.bias.detach().numpy()[None]
-        return lambda values: values.dot(weight) + bias
-    return np.tanh if isinstance(layer, nn.Tanh) else lambda values: np.maximum(values, zero)
+        self._programs[len(example)] = outputs
+        return outputs

@@ -8,6 +8,7 @@ from typing import Protocol, TypeVar
 import torch
 from torch import Tensor, nn
 
+from policybench.training.fast.views import NumpyNetwork
 from policybench.training.normalizers import Normalizer
 from policybench.training.options import Activation, Initialization, Layers
 from policybench.training.spaces import Choices
@@ -80,10 +81,17 @@ class ValueFunction(Critic):
         if trunk is not None:
             network = nn.Sequential(trunk, network[-1])
         super().__init__(network, normalize_returns)
+        self._views = NumpyNetwork(network)
 
     def forward(self, observations: Tensor) -> Tensor:
         values: Tensor = self.network(observations)
         return values.squeeze(-1)
+
+    def predict(self, *inputs: Tensor) -> Tensor:
+        unchanged = type(self) is ValueFunction and self._views.network is self.network
+        if unchanged and self._views.refresh():
+            return torch.from_numpy(self._views(inputs[0].numpy())[..., 0] * self.returns.std)
+        return super().predict(*inputs)
 
 
 class QFunction(Critic):

@@ -19,28 +19,33 @@ class Normalizer(nn.Module):
         self.count = 0
         self.mean = np.zeros(shape)
         self.variance = np.zeros(shape)
-        self._derive()
+        # What `normalize` uses. Updated in place, so that views of them stay current.
+        self.shift, self.std = np.zeros(shape, np.float32), np.ones(shape, np.float32)
+        self.bound = np.full(shape, np.inf, np.float32)
 
     def update(self, samples: Array) -> None:
         """Merge in a batch (Chan, Golub and LeVeque, 1979)."""
         samples = samples.astype(float)
         share = len(samples) / (self.count + len(samples))
-        shift = samples.mean(0) - self.mean
+        mean = samples.sum(0) / len(samples)
+        variance = np.square(samples - mean).sum(0) / len(samples)
+        change = mean - self.mean
         self.count += len(samples)
-        self.mean += share * shift
-        self.variance += share * (samples.var(0) + (1 - share) * shift**2 - self.variance)
+        self.mean += share * change
+        self.variance += share * (variance + (1 - share) * change**2 - self.variance)
         self._derive()
 
     def normalize(self, samples: Array) -> Array:
         if self.count < 2:
             return samples
-        scaled: Array = np.minimum(np.maximum((samples - self._shift) / self.std, -CLIP), CLIP)
+        scaled: Array = np.minimum(np.maximum((samples - self.shift) / self.std, -CLIP), CLIP)
         return scaled
 
     def _derive(self) -> None:
-        self._shift = self.mean.astype(np.float32)
-        # What has never varied keeps its scale: dividing by nearly zero would blow it up.
-        self.std = np.where(self.variance > 1e-12, np.sqrt(self.variance), 1).astype(np.float32)
+        if self.count >= 2:
+            self.shift[...], self.bound[...] = self.mean, CLIP
+            # What has never varied keeps its scale: dividing by nearly zero would blow it up.
+            self.std[...] = np.where(self.variance > 1e-12, np.sqrt(self.variance), 1)
 
     def get_extra_state(self) -> dict[str, Any]:
         moments = torch.from_numpy(np.stack([self.mean, self.variance]))
@@ -48,5 +53,5 @@ class Normalizer(nn.Module):
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         self.count = state["count"]
-        self.mean, self.variance = (np.array(moment) for moment in state["moments"].numpy())
+        self.mean[...], self.variance[...] = state["moments"].numpy()
         self._derive()

@@ -3,7 +3,8 @@
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from torch import Tensor, nn
+import torch
+from torch import Tensor
 
 from policybench.training.acting import Actor
 from policybench.training.normalizers import CLIP, Normalizer
@@ -38,9 +39,8 @@ class CollectorOptions(Protocol):
     def bootstrap_time_limits(self) -> bool: ...
 
 
-class Collector(nn.Module):
+class Collector:
     def __init__(self, run: Run, policy: Policy, options: CollectorOptions) -> None:
-        super().__init__()
         self._run, self._options = run, options
         self._envs = [run.environments.add() for _ in range(options.envs)]
         self._actors: dict[Policy, Actor] = {policy: run.attach(policy, self)}
@@ -57,7 +57,7 @@ class Collector(nn.Module):
         """Steps of one environment, taken by a copy of the policy."""
         if policy not in self._actors:
             policy.normalizer = self._policy.normalizer
-            self._actors[policy] = Actor(policy)
+            self._actors[policy] = Actor(policy, self._run.setup.compiled)
         return self._collect(policy, [env], steps, whole_episodes=False)
 
     def _collect(
@@ -74,9 +74,12 @@ class Collector(nn.Module):
         limit = left if whole_episodes else steps
         rows: dict[int, list[tuple[Any, ...]]] = {index: [] for index in active}
         taken = 0
+        noise = policy.noise(run.acting, steps)
         while active := active[: limit - taken]:
             observations = np.array([envs[index].observation for index in active])
-            actions = actor(observations, policy.noise(run.acting, len(active)))
+            if len(noise) < len(active):
+                noise = policy.noise(run.acting, steps + len(active))
+            actions, noise = actor(observations, noise[: len(active)]), noise[len(active) :]
             task_actions = policy.to_task(actions)
             for position, index in enumerate(active):
                 env = envs[index]
@@ -103,8 +106,10 @@ class Collector(nn.Module):
             self._returns.update(self._discounted_so_far(rows))
             rewards = (rewards / self._returns.std).clip(-CLIP, CLIP)
         normalize = self._policy.normalizer.normalize
-        arrays = (normalize(observations), actions, rewards, normalize(next_observations))
-        return Rollout(*map(self._run.tensor, (*arrays, terminated, truncated, last, times)))
+        tensor = self._run.tensor
+        scalars = tensor(np.array([rewards, terminated, truncated, last, times])).unbind()
+        before, after = tensor(normalize(observations)), tensor(normalize(next_observations))
+        return Rollout(before, tensor(actions), scalars[0], after, *scalars[1:])
 
     def _discounted_so_far(self, rows: dict[int, list[tuple[Any, ...]]]) -> Array:
         sums = []
@@ -116,16 +121,20 @@ class Collector(nn.Module):
             self._running_returns[index] = total
         return np.array(sums)
 
-    def get_extra_state(self) -> tuple[list[float], Tensor | None]:
-        unseen = None if self._unseen is None else self._run.tensor(self._unseen).cpu()
-        return self._running_returns, unseen
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "returns": self._returns.state_dict(),
+            "running_returns": self._running_returns,
+            "unseen": None if self._unseen is None else self._run.tensor(self._unseen),
+        }
 
-    def set_extra_state(self, state: tuple[list[float], Tensor | None]) -> None:
-        self._running_returns, unseen = state
-        self._unseen = None if unseen is None else unseen.numpy().copy()
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._returns.load_state_dict(state["returns"])
+        self._running_returns = state["running_returns"]
+        self._unseen = None if state["unseen"] is None else state["unseen"].numpy().copy()
 
 
 def explained_variance(values: Tensor, returns: Tensor) -> float:
     """1 for a perfect critic, 0 for a constant one; 0 too where the returns do not vary."""
-    variance = float(returns.var(correction=0))
-    return 1 - float((returns - values).var(correction=0)) / variance if variance > 1e-12 else 0.0
+    variance, unexplained = torch.stack([returns, returns - values]).var(1, correction=0).tolist()
+    return float(1 - unexplained / variance) if variance > 1e-12 else 0.0

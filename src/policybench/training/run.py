@@ -132,15 +132,17 @@ class Run:
 
     def tensor(self, array: Array) -> Tensor:
         # Always a copy: matrix products round differently when memory is aligned differently.
-        return torch.from_numpy(np.ascontiguousarray(array)).to(self.setup.device, copy=True)
+        tensor = torch.from_numpy(np.ascontiguousarray(array))
+        return tensor.clone() if self.setup.device == "cpu" else tensor.to(self.setup.device)
 
     # For collectors.
 
     def attach(self, policy: Policy, collector: Any) -> Actor:
-        """Make this the policy that is evaluated and saved."""
+        """Make this the policy that is evaluated and saved. Returns an actor to collect with."""
         self.registered += [policy, collector]
+        # Evaluation is never compiled, so that a saved policy scores the same without a compiler.
         self.actor = Actor(policy)
-        return self.actor
+        return Actor(policy, self.setup.compiled)
 
     def evaluate_due(self, updated: bool = False) -> None:
         """Score the grid points passed. One at the current step waits for that step's update."""

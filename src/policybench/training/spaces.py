@@ -1,5 +1,6 @@
 """Translates between a task's spaces and the flat float32 vectors that networks work with."""
 
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -26,19 +27,19 @@ class Choices:
         self._values = np.concatenate(
             [start + np.arange(n) for start, n in zip(first.ravel(), self.sizes, strict=True)]
         ).astype(space.dtype)
-        self._offsets = np.cumsum([0, *self.sizes[:-1]])
+        self._spans = list(pairwise(accumulate(self.sizes, initial=0)))
         self._shape = (-1, *(space.shape or ()))
 
     def best(self, scores: Array) -> Array:
         """The one-hot form of the highest score within each choice."""
         one_hot = np.zeros(scores.shape, np.float32)
-        rows = np.arange(len(scores))
-        for offset, size in zip(self._offsets, self.sizes, strict=True):
-            one_hot[rows, offset + scores[:, offset : offset + size].argmax(1)] = 1
+        for start, end in self._spans:
+            for row, choice in enumerate(scores[:, start:end].argmax(1).tolist()):
+                one_hot[row, start + choice] = 1
         return one_hot
 
     def to_task(self, actions: Array) -> Array:
-        return self._values[actions.nonzero()[1]].reshape(self._shape)
+        return self._values.take(actions.nonzero()[1]).reshape(self._shape)
 
 
 class Ranges:
@@ -46,20 +47,23 @@ class Ranges:
 
     def __init__(self, space: spaces.Box) -> None:
         self.space = space
-        self._low = space.low.astype(float).ravel()
-        self._high = space.high.astype(float).ravel()
-        self.size = len(self._low)
+        # As rows of the action's own type, which NumPy combines with it fastest.
+        dtype = np.result_type(space.low, np.float32)
+        self._low = space.low.astype(dtype).reshape(1, -1)
+        self._high = space.high.astype(dtype).reshape(1, -1)
+        self.size = self._low.size
         bounded = (self._low > -UNBOUNDED) & (self._high < UNBOUNDED)
         self.bounded = bool(bounded.all())
         low, high = np.where(bounded, self._low, -1), np.where(bounded, self._high, 1)
         self._centre = ((low + high) / 2).clip(self._low, self._high)
         self._radius = (high - low) / 2
+        self._scales = bool(self._centre.any() or (self._radius != 1).any())
         self._shape = (-1, *space.shape)
 
     def to_task(self, actions: Array) -> Array:
-        scaled = actions * self._radius + self._centre
+        scaled = actions * self._radius + self._centre if self._scales else actions
         clipped: Array = np.minimum(np.maximum(scaled, self._low), self._high)
-        return clipped.astype(self.space.dtype).reshape(self._shape)
+        return clipped.astype(self.space.dtype, copy=False).reshape(self._shape)
 
 
 def action_codec(space: spaces.Space[Any]) -> Choices | Ranges:
@@ -88,6 +92,6 @@ def observation_size(space: spaces.Space[Any]) -> int:
 
 def flatten(space: spaces.Space[Any], observation: Any) -> Array:
     """Always a new array: some environments write each observation into the same one."""
-    if not isinstance(space, spaces.Box):
+    if type(space) is not spaces.Box:
         observation = spaces.flatten(space, observation)
     return np.array(observation, np.float32).ravel()

@@ -10,9 +10,10 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import platformdirs
 
-SOURCE = Path(__file__).with_name("kernels.cpp")
+from policybench.paths import cache_folder
+
+SOURCE = Path(__file__).with_name("kernels.cpp").read_bytes()
 # No flag here lets the compiler reorder arithmetic, so every build computes the same.
 FLAGS = (
     "-std=c++17 -O3 -march=native -shared -fPIC -fopenmp-simd "
@@ -51,15 +52,16 @@ def build() -> Path:
     command = [*shlex.split(os.environ.get("CXX", "c++")), *FLAGS.split()]
     # The nodes of a cluster can share a cache and differ in their instruction sets.
     processor = np._core._multiarray_umath.__cpu_features__  # type: ignore[attr-defined]
-    key = hashlib.sha256(SOURCE.read_bytes() + repr((command, processor)).encode()).hexdigest()
-    cache = Path(os.environ.get("POLICYBENCH_CACHE") or platformdirs.user_cache_dir("policybench"))
+    key = hashlib.sha256(SOURCE + repr((command, processor)).encode()).hexdigest()
+    cache = cache_folder()
     library = cache / f"kernels-{key[:16]}.so"
     if not library.exists():
         try:
             cache.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=cache) as scratch:
                 draft = Path(scratch, library.name)
-                subprocess.run([*command, SOURCE, "-o", draft], check=True, capture_output=True)
+                command += ["-x", "c++", "-", "-o", str(draft)]
+                subprocess.run(command, input=SOURCE, check=True, capture_output=True)
                 draft.replace(library)
         except OSError as error:
             raise CompilerError(str(error)) from error

@@ -75,7 +75,7 @@ class Trace(TorchDispatchMode):
         created = [address(tensor) for tensor in tensors_in(result) if address(tensor) not in known]
         for place in created:
             self.temporaries.setdefault(place, len(self.temporaries))
-        if created or written:
+        if any(created) or written:  # an empty tensor has the address 0
             self.nodes.append(Node(operation, arguments, _detached(result)))
         return result
 

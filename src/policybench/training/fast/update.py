@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
@@ -53,9 +54,16 @@ class _Recording:
     def __init__(self, function: Update, arguments: tuple[Any, ...], named: dict[str, Any]):
         self._function = function
         self._arguments, self._named = tree_map_only((Tensor, float), _own, (arguments, named))
-        self.inputs = list(_leaves((*self._arguments, *self._named.values())))
-        self.calls = 0
+        self._inputs = list(_leaves((*self._arguments, *self._named.values())))
+        self.calls, self.next_check = 0, 2
         self.trace = self.record()
+
+    def load(self, leaves: list[Any]) -> None:
+        for place, value in zip(self._inputs, leaves, strict=True):
+            if isinstance(value, Tensor):
+                place.copy_(value)
+            elif isinstance(value, float):
+                place.fill_(value)
 
     def record(self) -> Trace:
         def call() -> Tensor:
@@ -99,13 +107,10 @@ class CompiledUpdate:
             if len(self._recordings) == MAX_PROGRAMS:
                 self._verify(self._recordings.pop(next(iter(self._recordings))))
             self._recordings[key] = recording
-        for place, value in zip(recording.inputs, leaves, strict=True):
-            if isinstance(value, Tensor):
-                place.copy_(value.detach() if value.requires_grad else value)
-            elif isinstance(value, float):
-                place.fill_(value)
+        recording.load(leaves)
         recording.calls += 1
-        if recording.calls > 1 and recording.calls.bit_count() == 1:
+        if recording.calls == recording.next_check:
+            recording.next_check *= 4
             self._verify(recording)
         recording.program.run()
         return dict(zip(recording.names, recording.program.result.tolist(), strict=True))
@@ -126,13 +131,15 @@ class CompiledUpdate:
 
 
 def _own(value: Tensor | float) -> Tensor:
-    return torch.as_tensor(value).detach().clone(memory_format=torch.contiguous_format)
+    return torch.as_tensor(value).clone(memory_format=torch.contiguous_format)
 
 
 def _leaves(values: Any) -> Iterator[Any]:
     """Like PyTorch's `tree_leaves`, at a tenth of the cost per call."""
     for value in values:
-        if isinstance(value, tuple | list):
+        if type(value) is Tensor:
+            yield value
+        elif isinstance(value, tuple | list):
             yield from _leaves(value)
         elif isinstance(value, dict):
             yield from _leaves(value.values())
@@ -143,5 +150,9 @@ def _leaves(values: Any) -> Iterator[Any]:
 def _kind(value: Any) -> Any:
     """Tensors and floats are inputs to a program; any other argument selects its own program."""
     if isinstance(value, Tensor):
+        if value.requires_grad:
+            raise TrainingError("an update's argument needs a gradient; compute it in the update")
         return value.shape, value.dtype
+    if isinstance(value, np.ndarray):
+        raise TrainingError("an update's argument is a NumPy array; pass run.tensor(array)")
     return float if isinstance(value, float) else value

@@ -1,0 +1,204 @@
+"""A suite: which algorithms run on which tasks, for how long and with what settings."""
+
+import itertools
+import json
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from policybench.errors import UsageError, unknown
+from policybench.files import read_toml
+from policybench.running.jobs import Job
+from policybench.running.presets import Preset, Settings, find_toml, load_preset, settings_for
+from policybench.running.sources import built_in_algorithms, resolve_algorithm
+from policybench.validation import Table, validate
+
+MAX_RUNS = 100_000
+
+
+def _not_a_switch(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("needs a number")
+    return value
+
+
+Count = Annotated[int, BeforeValidator(_not_a_switch), Field(ge=1)]
+
+
+class Variant(Table):
+    name: Annotated[str, Field(min_length=1)]
+    algorithm: str
+    like: str | None = None  # whose presets apply, where that is not the algorithm's own name
+    versus: str | None = None  # what it is compared with; by default, its algorithm
+    settings: dict[str, Any] = {}
+    grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+
+
+class SuiteFile(Table):
+    description: str = ""
+    algorithms: tuple[str, ...] = ()
+    variants: tuple[Variant, ...] = ()
+    tasks: Annotated[tuple[str, ...], Field(min_length=1)]
+    seeds: Count = 5
+    first_seed: Annotated[int, Field(ge=0)] = 0
+    steps: Count
+    budgets: dict[str, Count] = {}
+    evaluations: Count = 20
+    eval_every: Count | None = None
+    eval_episodes: Count = 10
+    eval_actions: Literal["deterministic", "sampled"] = "deterministic"
+    presets: tuple[str, ...] = ()
+    settings: Settings = {}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An algorithm or a variant of one, under its name in the report."""
+
+    label: str
+    algorithm: str
+    like: str
+    versus: str | None
+    settings: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    file: SuiteFile
+    entries: list[Entry]
+    presets: list[Preset]
+
+    def settings(self, entry: Entry, task: str) -> dict[str, Any]:
+        layers = [*(preset.settings for preset in self.presets), self.file.settings]
+        return settings_for(layers, [entry.like, entry.label], task) | entry.settings
+
+    def context(self, entry: Entry) -> dict[str, Any]:
+        tuned = [
+            p.tuning[n] for p in self.presets for n in (entry.like, entry.label) if n in p.tuning
+        ]
+        context = {"variant_of": entry.versus, "tuning": tuned and tuned[-1].model_dump()}
+        return {key: value for key, value in context.items() if value}
+
+
+def load_suite(name: str | Path) -> Suite:
+    path = find_toml("suite", str(name))
+    file = validate(SuiteFile, read_toml(path), str(path))
+    try:
+        entries = [_plain_entry(algorithm, path.parent) for algorithm in file.algorithms]
+        labels = {entry.algorithm: entry.label for entry in entries}
+        entries += [e for variant in file.variants for e in _expand(variant, path.parent, labels)]
+        presets = [load_preset(preset, path.parent) for preset in file.presets]
+        _check_names(file, entries)
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
+    return Suite(path.stem, file, entries, presets)
+
+
+def _plain_entry(name: str, folder: Path) -> Entry:
+    algorithm = resolve_algorithm(name, folder)
+    stem = Path(algorithm).stem
+    # A user's ppo.py must not pass for ours.
+    label = name if algorithm != stem and stem in built_in_algorithms() else stem
+    return Entry(label, algorithm, stem, None, {})
+
+
+def _expand(variant: Variant, folder: Path, labels: dict[str, str]) -> Iterator[Entry]:
+    algorithm = resolve_algorithm(variant.algorithm, folder)
+    like = variant.like or Path(algorithm).stem
+    versus = variant.versus or labels.get(variant.like or algorithm)
+    if math.prod(map(len, variant.grid.values())) > MAX_RUNS:
+        raise UsageError(f"the grid of {variant.name} is over the limit of {MAX_RUNS:,} runs")
+    for values in itertools.product(*variant.grid.values()):
+        point = dict(zip(variant.grid, values, strict=True))
+        shown = (f"{k}={v if isinstance(v, str) else json.dumps(v)}" for k, v in point.items())
+        label = " ".join([variant.name, *shown])
+        other = None if versus == label else versus
+        yield Entry(label, algorithm, like, other, variant.settings | point)
+
+
+def _check_names(file: SuiteFile, entries: list[Entry]) -> None:
+    labels = [entry.label for entry in entries]
+    if not labels:
+        raise UsageError("name at least one algorithm or variant")
+    for name, count in (Counter(labels) | Counter(file.tasks)).items():
+        if count > 1:
+            raise UsageError(f"{name!r} is listed twice; give each variant a name of its own")
+    known = dict.fromkeys([*labels, *(entry.like for entry in entries)])
+    tables = [key for t in file.settings.values() for key in t if isinstance(t[key], dict)]
+    for kind, names, valid in (
+        ("algorithm in versus", [entry.versus for entry in entries if entry.versus], labels),
+        (
+            "algorithm in like",
+            [v.like for v in file.variants if v.like],
+            [*labels, *built_in_algorithms()],
+        ),
+        ("algorithm in settings", file.settings, known),
+        ("task in budgets or settings", [*file.budgets, *tables], file.tasks),
+    ):
+        for name in names:
+            if name not in valid:
+                raise unknown(kind, name, valid)
+
+
+def select_entries(suite: Suite, names: Sequence[str] | None) -> list[Entry]:
+    """A name that the suite lacks may be a built-in algorithm or a file, which joins it."""
+    entries = {entry.label: entry for entry in suite.entries}
+    selected: dict[str, Entry] = {}
+    for name in names or entries:
+        if name not in {*entries, *built_in_algorithms()} and not Path(name).suffix == ".py":
+            raise unknown("algorithm", name, [*entries, *built_in_algorithms()])
+        entry = entries.get(name) or _plain_entry(name, Path())
+        if selected.setdefault(entry.label, entry).algorithm != entry.algorithm:
+            raise UsageError(f"two algorithm files are both named {entry.label}; rename one")
+    return list(selected.values())
+
+
+def plan_suite(
+    suite: Suite,
+    algorithms: Sequence[str] | None = None,
+    tasks: Sequence[str] | None = None,
+    seeds: int | None = None,
+    steps: int | None = None,
+    compiled: bool | None = None,
+    device: str = "cpu",
+    command: Sequence[str] = (),
+) -> list[Job]:
+    """Every algorithm on every task whose actions it supports."""
+    from policybench.running.planning import plan  # imports torch, which listing does without
+    from policybench.training.policies import UnsupportedActions
+
+    file, entries = suite.file, select_entries(suite, algorithms)
+    tasks, seeds = list(dict.fromkeys(tasks or file.tasks)), seeds or file.seeds
+    if len(entries) * len(tasks) * seeds > MAX_RUNS:
+        raise UsageError(f"the suite is over the limit of {MAX_RUNS:,} runs; split it")
+    jobs: list[Job] = []
+    refusals = []
+    for entry, task in itertools.product(entries, tasks):
+        budget = steps or file.budgets.get(task, file.steps)
+        try:
+            jobs += plan(
+                entry.algorithm,
+                task,
+                range(file.first_seed, file.first_seed + seeds),
+                budget,
+                settings=suite.settings(entry, task),
+                label=entry.label,
+                eval_every=file.eval_every or math.ceil(budget / file.evaluations),
+                eval_episodes=file.eval_episodes,
+                eval_actions=file.eval_actions,
+                compiled=compiled,
+                device=device,
+                suite=suite.name,
+                context=suite.context(entry) | ({"command": list(command)} if command else {}),
+            )
+        except UnsupportedActions as refusal:
+            refusals.append(refusal)
+    if not jobs:
+        raise refusals[0]
+    return jobs
