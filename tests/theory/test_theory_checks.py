@@ -1,16 +1,18 @@
 """The identities, the shipped estimators and the counter-examples."""
 
 import inspect
+from pathlib import Path
 
 import numpy as np
 import pytest
-from policybench.algorithms import a2c, a3c, ppo, reinforce, reinforce_baseline
 
+from policybench.theory.estimators import clipped_objective
 from policybench.theory.examples import chain, gridworld, random_mdp
 from policybench.theory.identities import estimator_errors, identity_errors
 from policybench.theory.measurement import _radius, angle, measure
 from policybench.theory.mistakes import MISTAKES
 from policybench.theory.setting import Setting
+from policybench.theory.shipped import a2c, a3c, ppo, reinforce, reinforce_baseline
 from policybench.theory.unbiased import inexact_critic, unbiased_estimates
 
 
@@ -63,7 +65,7 @@ def test_a_planted_off_by_one_fails_both_checks(monkeypatch, module, function, r
     plant(monkeypatch, module, function, right, wrong)
     for misses in (exact_misses([0]), sampled_misses(Setting(gridworld(), 5000, seed=0))):
         blamed = {name.split(":")[0] for name in misses}
-        assert blamed == {module.__name__.split(".")[-1]}
+        assert blamed == {Path(module.__file__).stem}
 
 
 def test_the_exact_check_finds_an_off_by_one_that_sampling_error_would_hide(monkeypatch):
@@ -96,6 +98,12 @@ def test_a_constant_in_the_rewards_raises_the_variance_only_without_a_baseline()
     np.testing.assert_allclose(*with_v, atol=1e-8)
     without = [s.measure(s.shipped.reward_to_go()).variance for s in (plain, shifted)]
     assert without[1] > 100 * without[0]
+
+
+def test_the_clip_takes_the_gradient_only_on_the_side_that_gains():
+    ratios = np.array([0.5, 1.1, 1.5])
+    np.testing.assert_allclose(clipped_objective(ratios, 2.0), [[1, 2.2, 2.4], [2, 2, 0]])
+    np.testing.assert_allclose(clipped_objective(ratios, -2.0), [[-1.6, -2.2, -3], [0, -2, -2]])
 
 
 def test_measurement_by_hand():

@@ -11,9 +11,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from policybench.algorithms import a2c, a3c, actor_critic, ppo, reinforce, reinforce_baseline, trpo
 from policybench.theory.episodes import Episodes
 from policybench.theory.mdp import Array
+from policybench.theory.shipped import (
+    a2c,
+    a3c,
+    actor_critic,
+    ppo,
+    reinforce,
+    reinforce_baseline,
+    trpo,
+)
 from policybench.theory.solver import FiniteHorizon
 from policybench.training.distributions import Categorical
 
@@ -95,12 +103,12 @@ class Estimators:
 
 
 def _trpo_loss(log_probs: Tensor, advantages: Tensor) -> Tensor:
-    return -trpo.surrogate(log_probs, log_probs.detach(), advantages)
+    return torch.neg(trpo.surrogate(log_probs, log_probs.detach(), advantages))
 
 
 def _ppo_loss(log_probs: Tensor, advantages: Tensor) -> Tensor:
     ratios = (log_probs - log_probs.detach()).exp()
-    return -ppo.clipped_objective(ratios, advantages, ppo.Config.clip)
+    return torch.neg(ppo.clipped_objective(ratios, advantages, ppo.Config.clip))
 
 
 SURROGATES: dict[ModuleType, Loss] = {trpo: _trpo_loss, ppo: _ppo_loss}

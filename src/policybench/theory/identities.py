@@ -9,7 +9,6 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from policybench.algorithms import trpo
 from policybench.theory import autodiff, trust_region
 from policybench.theory.autodiff import differentiate
 from policybench.theory.episodes import all_episodes
@@ -17,6 +16,7 @@ from policybench.theory.estimators import Estimators, learned_optimal_baseline
 from policybench.theory.examples import random_logits, random_mdp, tiny_mdp
 from policybench.theory.mdp import MDP, Array
 from policybench.theory.moments import exact_moments
+from policybench.theory.shipped import trpo
 from policybench.theory.solver import FiniteHorizon, InfiniteHorizon
 from policybench.theory.unbiased import inexact_critic, unbiased_estimates
 
@@ -141,7 +141,8 @@ def _updates(old: InfiniteHorizon, new: InfiniteHorizon) -> Sides:
     def sampled_surrogate(_: MDP, policy: Tensor) -> Tensor:
         # trpo takes a plain mean over samples, so the occupancy goes into the advantages.
         weighted = torch.tensor(old.occupancy.size * old.occupancy * old.advantages)
-        gain = trpo.surrogate(policy.log(), torch.tensor(old.probabilities).log(), weighted)
+        old_log_probs = torch.tensor(old.probabilities).log()
+        gain: Tensor = trpo.surrogate(policy.log(), old_log_probs, weighted)
         return old.objective + gain / (1 - gamma)
 
     statement = "trpo's importance-sampled surrogate is L"

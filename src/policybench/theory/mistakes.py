@@ -6,7 +6,6 @@ from itertools import product
 import numpy as np
 import torch
 
-from policybench.algorithms import a2c, sac_v
 from policybench.theory import autodiff
 from policybench.theory.episodes import all_episodes
 from policybench.theory.estimators import Estimators, clipped_objective
@@ -14,6 +13,7 @@ from policybench.theory.examples import bandit, random_logits, random_mdp
 from policybench.theory.mdp import Array
 from policybench.theory.mdp_file import Description, Outcome
 from policybench.theory.moments import exact_moments
+from policybench.theory.shipped import a2c, sac_v
 from policybench.theory.solver import FiniteHorizon, InfiniteHorizon
 
 

@@ -19,14 +19,15 @@ def add_ladder(page: Page, main: Setting) -> None:
     others = bandit(), chain(), gridworld(), random_mdp()
     settings = [main, *(main.on(mdp) for mdp in others if mdp.name != main.mdp.name)]
     figure, all_axes = panels(len(settings), sharey=True)
-    rows, solved = [], {}
+    rows, solved = [], []
     for axes, setting in zip(all_axes, settings, strict=True):
         policy, shipped = setting.policy, setting.shipped
         baselines = (0 * policy.values, policy.values, learned_optimal_baseline(policy))
         estimates = [shipped.whole_trajectory(), shipped.reward_to_go()]
         estimates += [shipped.with_baseline(baseline) for baseline in baselines[1:]]
         measured = [setting.measure(values) for values in estimates]
-        exact = solved[setting.mdp.name] = [setting.exact(baseline)[1] for baseline in baselines]
+        exact = [setting.exact(baseline)[1] for baseline in baselines]
+        solved.append(exact)
 
         variances, margins = np.array([(m.variance, m.variance_margin) for m in measured]).T
         axes.barh(RUNGS, variances, xerr=margins, color=SKY, error_kw={"elinewidth": 0.8})
@@ -46,12 +47,11 @@ def add_ladder(page: Page, main: Setting) -> None:
         r"\Psi_t=\gamma^{-t}G_0\ \longrightarrow\ G_t\ \longrightarrow\ G_t-V(s_t)"
         r"\ \longrightarrow\ G_t-b^*(s_t)"
     )
-    v_wins = [name for name, (_, with_v, with_best) in solved.items() if with_v < with_best]
+    ratios = [with_v / with_best for _, with_v, with_best in solved if with_best > 1e-9]
     page.text(
         f"On {main.mdp.name} the variances are {steps}. The baseline b* minimises the variance of "
-        "each step's term, not that of their sum, since the terms are correlated. Over whole "
-        f"episodes V does better than b* on {len(v_wins)} of these {len(solved)} MDPs"
-        + (f": {', '.join(v_wins)}." if v_wins else ".")
+        "each step's term, which need not minimise that of their sum. On these MDPs, an "
+        f"episode's variance with V is {min(ratios):.2f} to {max(ratios):.2f} times that with b*."
     )
     page.figure(figure, "variance", "Bars are sampled; the red marks are exact.")
     columns = ["MDP", *(rung[0].upper() + rung[1:] for rung in RUNGS)]

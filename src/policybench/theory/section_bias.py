@@ -72,10 +72,9 @@ def add_critics(page: Page, setting: Setting) -> None:
         "inexact critic": inexact_critic(setting.policy, setting.seed),
     }
     figure, (gae_bias, k_bias, gae_variance, k_variance) = panels(2, 2, sharex="col", sharey="row")
-    curves = []
+    findings = []
     for (label, critic), colour in zip(critics.items(), (BLUE, VERMILION), strict=True):
         biases, variances = np.array([setting.exact(critic, value) for value in line]).T
-        curves.append((biases, variances))
         gae_bias.plot(line, biases, color=colour, label=label)
         gae_variance.plot(line, variances, color=colour)
         by_lambda = [setting.measure(shipped.gae(critic, value)) for value in LAMBDAS]
@@ -84,6 +83,16 @@ def add_critics(page: Page, setting: Setting) -> None:
         plot_variances(gae_variance, LAMBDAS, by_lambda, color=colour)
         plot_biases(k_bias, steps, by_k, color=colour)
         plot_variances(k_variance, steps, by_k, color=colour)
+        best = [f"{line[np.argmin(biases**2 + variances / batch)]:g}" for batch in BATCHES]
+        biased = [str(k) for k, found in zip(steps, by_k, strict=True) if not found.unbiased]
+        findings.append(
+            f"With the {label}, going from λ = 0 to 1 takes the bias from {biases[0]:.2f} to "
+            f"{biases[-1]:.2f} and the variance from {number(variances[0])} to "
+            f"{number(variances[-1])}; the variance is least at λ = {line[variances.argmin()]:g}. "
+            f"For batches of {', '.join(map(str, BATCHES))} episodes, the mean squared error is "
+            f"least at λ = {', '.join(best)}. Sampling finds a bias at "
+            + (f"k = {', '.join(biased)}." if biased else "no k.")
+        )
     gae_bias.set(title="GAE", ylabel="Bias")
     gae_bias.legend()
     k_bias.set(title="k-step")
@@ -97,14 +106,7 @@ def add_critics(page: Page, setting: Setting) -> None:
         r"A_t^{\mathrm{GAE}}=\sum_l(\gamma\lambda)^l\delta_{t+l},\qquad "
         r"A_t^{(k)}=\sum_{l<k}\gamma^l\delta_{t+l}"
     )
-    for label, (biases, variances) in zip(critics, curves, strict=True):
-        best = [f"{line[np.argmin(biases**2 + variances / batch)]:g}" for batch in BATCHES]
-        page.text(
-            f"With the {label}, going from λ = 0 to 1 takes the bias from {biases[0]:.2f} to "
-            f"{biases[-1]:.2f} and the variance from {number(variances[0])} to "
-            f"{number(variances[-1])}. For batches of {', '.join(map(str, BATCHES))} episodes, "
-            f"the mean squared error is least at λ = {', '.join(best)}."
-        )
+    page.bullets(findings)
     page.figure(
         figure,
         "lambda-and-k",

@@ -5,7 +5,6 @@ from functools import partial
 import numpy as np
 from scipy.special import softmax
 
-from policybench.algorithms import ppo
 from policybench.reporting.page import Page
 from policybench.reporting.style import BLACK, BLUE, GREEN, GREY, VERMILION
 from policybench.theory import trust_region
@@ -13,6 +12,7 @@ from policybench.theory.drawing import number, panels
 from policybench.theory.entropy import resting_logits
 from policybench.theory.estimators import clipped_objective
 from policybench.theory.examples import fork
+from policybench.theory.shipped import ppo
 from policybench.theory.solver import InfiniteHorizon
 
 RADIUS = 0.01
@@ -127,7 +127,7 @@ def add_clipping(page: Page) -> None:
 
 
 def add_entropy(page: Page) -> None:
-    mdp, temperatures = fork(), np.geomspace(0.01, 2, 200)
+    mdp, temperatures = fork(), np.geomspace(0.01, 1, 200)
     figure, (choices, returns) = panels(2)
     findings = []
     for label, counted, colour in (("as a bonus", False, BLUE), ("in the return", True, GREEN)):
@@ -136,14 +136,11 @@ def add_entropy(page: Page) -> None:
         earned = [InfiniteHorizon(mdp, table).objective for table in logits]
         choices.plot(temperatures, wide, color=colour, label=f"entropy {label}")
         returns.plot(temperatures, earned, color=colour)
+        preferring = temperatures[wide > 0.5]
+        verdict = f"from α = {preferring[0]:.2f}" if len(preferring) else "at no temperature shown"
         findings.append(
-            f"With entropy {label}, the policy takes the wide path with a probability of at most "
-            f"{wide.max():.2f}"
-            + (
-                f", and prefers it from α = {temperatures[wide > 0.5][0]:.2f}."
-                if wide.max() > 0.5
-                else "."
-            )
+            f"With entropy {label}, the policy prefers the wide path {verdict}; at α = 1 it takes "
+            f"it with probability {wide[-1]:.2f}."
         )
     choices.set(xscale="log", xlabel="Temperature α", ylabel="Probability of the wide path")
     returns.set(xscale="log", xlabel="Temperature α", ylabel="Return J, without entropy")

@@ -72,7 +72,7 @@ class InfiniteHorizon(Policy):
     def __init__(self, mdp: MDP, logits: Array) -> None:
         super().__init__(mdp, logits)
         discounting = np.eye(len(logits)) - mdp.gamma * self.chain
-        self.values: Array = np.linalg.solve(discounting, self.average(mdp.rewards))
+        self.values: Array = np.asarray(np.linalg.solve(discounting, self.average(mdp.rewards)))
         self.q: Array = mdp.rewards + mdp.gamma * mdp.transitions @ self.values
         self.advantages: Array = self.q - self.values[:, None]
         self.objective = float(mdp.start @ self.values)

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from policybench.algorithms import a2c, npg, ppo, trpo, vpg
 from policybench.theory.episodes import Episodes
 from policybench.theory.estimators import Estimators, learned_optimal_baseline
 from policybench.theory.mdp import Array
+from policybench.theory.shipped import a2c, npg, ppo, trpo, vpg
 from policybench.theory.solver import FiniteHorizon
 
 PIECE = 3  # steps
@@ -45,7 +45,6 @@ def unbiased_estimates(
     yield "a2c: k = horizon, inexact V", whole.k_step(inexact, policy.mdp.horizon)
     yield "a3c: k-step, in pieces", pieces.to_end_of_rollout(exact)
     yield "a3c: k = horizon, inexact V", whole.to_end_of_rollout(inexact)
-    for algorithm in (a2c, vpg, npg, trpo, ppo):
-        name = algorithm.__name__.rpartition(".")[2]
+    for name, algorithm in {"a2c": a2c, "vpg": vpg, "npg": npg, "trpo": trpo, "ppo": ppo}.items():
         yield f"{name}: GAE(0.5), in pieces", pieces.gae(exact, 0.5, algorithm)
         yield f"{name}: GAE(1), inexact V", whole.gae(inexact, 1, algorithm)
