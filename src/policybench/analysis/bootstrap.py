@@ -87,12 +87,12 @@ def iqm_difference(x: Scores, y: Scores) -> Estimate:
 def _task_weights(scores: Scores, stream: int) -> list[Floats]:
     """For each task, rows that sum to 1: first the sample itself, then the resamples."""
     generator = np.random.default_rng(stream)  # afresh, so no interval depends on another
-    weights = []
+    weights: list[Floats] = []
     for count in map(len, scores):
         drawn = generator.integers(count, size=(RESAMPLES, count))
         places = drawn + count * np.arange(RESAMPLES)[:, None]
         times = np.bincount(places.ravel(), minlength=drawn.size).reshape(drawn.shape)
-        weights.append(np.vstack([np.ones(count), times]) / count)
+        weights.append(np.vstack([np.ones(count), times], dtype=np.float64) / count)
     return weights
 
 

@@ -25,7 +25,7 @@ SCORE_COLUMNS = ["experiment", "seed", *CURVE_COLUMNS]
 SHARED_KEYS = (
     "format", "experiment", "label", "algorithm", "suite", "task", "steps", "eval_every",
     "eval_episodes", "eval_actions", "config", "compiled", "device", "code", "versions",
-    "hardware", "context",
+    "time_limit", "hardware", "context",
 )  # fmt: skip
 TIMING_KEYS = ("cpu_seconds", "training_cpu_seconds", "wall_seconds")
 

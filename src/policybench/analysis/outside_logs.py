@@ -102,8 +102,8 @@ def _monitor(path: Path) -> pd.DataFrame:
     """Episodes with their clock time, which orders those of parallel environments."""
     with _reading(path, "a monitor file"), path.open(encoding="utf-8-sig") as file:
         started = json.loads(file.readline().removeprefix("#"))["t_start"]
-        episodes = pd.read_csv(file)[["r", "l", "t"]].apply(pd.to_numeric, errors="coerce")
-        episodes = episodes.astype(float)
+        cells = pd.read_csv(file)[["r", "l", "t"]]
+        episodes: pd.DataFrame = cells.apply(pd.to_numeric, errors="coerce").astype(float)
         if len(bad := np.flatnonzero(~np.isfinite(episodes.to_numpy()).all(axis=1))):
             raise UsageError(f"row {bad[0] + 3} lacks a finite r, l or t; mend or delete it")
         return episodes.assign(t=episodes["t"] + started)
@@ -133,5 +133,5 @@ def _binned(key: Key, steps: Floats, returns: Floats) -> Run:
         return Run(*key, 0, np.empty((0, 3)), status, "training")
     ends = np.ceil(steps.max() * np.arange(1, BINS + 1) / BINS)
     means = pd.Series(returns).groupby(ends[np.searchsorted(ends, steps)]).mean()
-    curve = untimed_curve(means.index.to_numpy(), means.to_numpy())
+    curve = untimed_curve(np.asarray(means.index), np.asarray(means))
     return Run(*key, int(ends[-1]), curve, returns="training")

@@ -1,46 +1,38 @@
 """Reads the run folders that `train` and `bench` write."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from policybench.analysis.results import COMPLETE, Floats, Run, untimed_curve
-
-if TYPE_CHECKING:
-    from policybench.running.store import StoredRun
+from policybench.running.store import StoredRun, find_runs
 
 NO_CURVE = np.empty((0, 3))
 
 
 def read_run_folders(folder: Path) -> tuple[list[Run], list[str]]:
     """The current runs at any depth, and the notes on them."""
-    if not any(folder.rglob("run.json")):
-        return [], []
-    from policybench.running.store import find_runs
-
     runs, notes, stale = [], [], set()
     for stored in find_runs(folder):
         if stored.superseded:
             continue
-        if "label" not in stored.record:
+        if not stored.record:
             place = Path(folder.name) / stored.folder.relative_to(folder)
             notes.append(f"The run in {place} is in no score: its run.json is damaged.")
             continue
         runs.append(_read(stored))
         if stored.stale:
             stale.add(runs[-1].algorithm)
-    if stale:
-        notes.append(
-            f"Stale: the code or libraries have changed since runs of {', '.join(sorted(stale))} "
-            "were made. Their scores are those of the earlier code."
-        )
+    notes += [
+        f"Stale: the code or libraries have changed since runs of {name} were made."
+        for name in sorted(stale)
+    ]
     return runs, notes
 
 
-def _read(stored: "StoredRun") -> Run:
+def _read(stored: StoredRun) -> Run:
     record = stored.record
-    status, curve = str(stored.status), NO_CURVE
+    status, curve = stored.status, NO_CURVE
     if status == COMPLETE:
         try:
             curve = _curve(stored)
@@ -52,7 +44,7 @@ def _read(stored: "StoredRun") -> Run:
     return Run(*key, record["steps"], curve, status, record=record)
 
 
-def _curve(stored: "StoredRun") -> Floats:
+def _curve(stored: StoredRun) -> Floats:
     rows = (stored.folder / "evaluations.csv").read_text().split()[1:]
     steps, returns = np.array([row.split(",")[:2] for row in rows], dtype=float).T
     if steps[-1] != stored.record["steps"] or not np.isfinite(returns).all():

@@ -18,12 +18,15 @@ NUMBERS = ["seed", "step", "return"]
 COLUMNS = NAMES + NUMBERS
 SEPARATORS = ",;\t|"
 MAX_BYTES = 50_000_000
+MAX_RUNS = 20_000
 MAX_TITLE_ROWS = 50
 
 
 def read_score_table(path: Path) -> list[Run]:
     try:
         cells, separator = _cells(_text(path))
+        if len(cells[RUN_KEY].drop_duplicates()) > MAX_RUNS:
+            raise UsageError(f"more than the limit of {MAX_RUNS:,} runs; keep fewer")
         table = _names(cells[NAMES]).join(_numbers(cells[NUMBERS], separator))
         _refuse_duplicates(table)
     except (UsageError, csv.Error) as error:
@@ -106,14 +109,14 @@ def _names(cells: pd.DataFrame) -> pd.DataFrame:
 
 def _numbers(cells: pd.DataFrame, separator: str) -> pd.DataFrame:
     """The numbers, by the one decimal mark that suits the whole table."""
-    point = cells.apply(_parse, decimal=".", grouping=",")
+    point: pd.DataFrame = cells.apply(_parse, decimal=".", grouping=",")
     has_comma = any(cells[name].str.contains(",", regex=False).any() for name in NUMBERS)
     if separator != ";" and not has_comma:
         best = point
     else:
-        comma = cells.apply(_parse, decimal=",", grouping=".")
+        comma: pd.DataFrame = cells.apply(_parse, decimal=",", grouping=".")
         differing = point.notna() & comma.notna() & (point != comma)
-        best = min(comma, point, key=lambda reading: reading.isna().to_numpy().sum())
+        best = point if point.count().sum() > comma.count().sum() else comma
         both_suit = point.notna().all(axis=None) and comma.notna().all(axis=None)
         # Semicolons go with decimal commas; in any other table 1,234 and 1.234 could be either.
         if both_suit and not (separator == ";" and has_comma):

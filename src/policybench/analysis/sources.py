@@ -37,9 +37,8 @@ def read_results(paths: Sequence[Path]) -> Results:
     sources, notes = {}, []
     for path in {path.resolve(): path for path in paths}.values():
         runs, source_notes = _read_source(path)
-        if not runs:
-            detail = f" ({source_notes[0]})" if source_notes else ""
-            raise UsageError(f"{path} holds no runs, baseline, score table or known logs{detail}")
+        if not runs and not source_notes:
+            raise UsageError(f"{path} holds no runs, baseline, score table or known logs")
         if clashing := _clashes(runs):
             algorithm, task = min(clashing)
             raise UsageError(
@@ -48,6 +47,8 @@ def read_results(paths: Sequence[Path]) -> Results:
             )
         sources[path] = runs
         notes += source_notes
+    if not any(sources.values()):
+        raise UsageError(f"no run can be read. {notes[0]}")
     return tabulate(_mark_short_runs(_merge(sources)), notes)
 
 
@@ -100,9 +101,9 @@ def _merge(sources: dict[Path, list[Run]]) -> list[Run]:
     names = [path.resolve().name.removesuffix(".csv") for path in sources]
     merged: dict[tuple[str, str, int], Run] = {}
     for number, (name, runs) in enumerate(zip(names, sources.values(), strict=True), 1):
-        tag = name if names.count(name) == 1 else f"source {number}"
         for run in runs:
             if run.algorithm in clashing:
+                tag = name if names.count(name) == 1 else f"source {number}"
                 run = replace(run, algorithm=f"{run.algorithm} ({tag})")
             merged.setdefault(run.key, run)
     return list(merged.values())

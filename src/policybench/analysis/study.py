@@ -57,7 +57,7 @@ class Cell:
     def timed_curve(self) -> Curve | None:
         """The same curve against the median CPU time at which the runs reached each step."""
         seconds = np.median(self.at(self.steps, "cpu_seconds"), axis=0)
-        return self.curve._replace(x=seconds) if self.curve and (seconds > 0).all() else None
+        return self.curve._replace(x=seconds) if self.curve and np.isfinite(seconds).all() else None
 
     def at(self, steps: Floats, column: str = "return") -> Floats:
         index = CURVE_COLUMNS.index(column)

@@ -30,7 +30,8 @@ from policybench.reporting.style import (
 )
 
 MAX_ALONE = 5  # more curves than this, with their bands, need several panels
-MAX_PER_PANEL = 4
+PER_PANEL = 4
+MAX_PANELS = 6
 MAX_ANNOTATED = 15
 LETTERS_PER_INCH = 16.5
 KEY_LETTERS = 8  # the room that a legend needs for a line's sample
@@ -40,7 +41,8 @@ ROUND_STEPS = [1, 2, 2.5, 5, 10]
 
 def panels(names: Sequence[str]) -> list[list[str]]:
     """Near-equal runs of names. The thirteen built-in algorithms fall into their families."""
-    count = 1 if len(names) <= MAX_ALONE else math.ceil(len(names) / MAX_PER_PANEL)
+    count = 1 if len(names) <= MAX_ALONE else math.ceil(len(names) / PER_PANEL)
+    count = min(count, MAX_PANELS)
     ends = [len(names) * panel // count for panel in range(count + 1)]
     return [list(names[start:end]) for start, end in itertools.pairwise(ends)]
 
@@ -62,7 +64,7 @@ def curves(
     columns = min(len(groups), 2 if len(groups) == 4 else 3)
     rows = math.ceil(len(groups) / columns)
     width = COLUMN_WIDTH if len(groups) == 1 else PAGE_WIDTH
-    letters = int((width / columns - 0.5) * LETTERS_PER_INCH) - KEY_LETTERS
+    letters = int((width - 0.6) / columns * LETTERS_PER_INCH) - KEY_LETTERS
     labels = {name: _label(name, letters) for name in lines}
     two_abreast = all(
         sum(sorted(map(len, names))[-2:]) + KEY_LETTERS <= letters for names in groups
@@ -70,8 +72,8 @@ def curves(
     legend_columns = 2 if two_abreast else 1
     text_lines = max(sum(labels[name].count("\n") + 1 for name in names) for names in groups)
     legend_height = 0.15 * math.ceil(text_lines / legend_columns)
-    figure = new_figure(width, 0.55 + rows * (1.55 + legend_height) + 0.1)
-    grid = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
+    figure = _curve_grid(rows, columns, width, legend_height)
+    grid = list(figure.axes)
     for axes, names in zip(grid, groups, strict=False):
         others = [np.column_stack([c.x, c.band[0]]) for n, c in lines.items() if n not in names]
         grey = LineCollection(others, colors=GREY, linewidths=0.6, zorder=0.9)
@@ -84,9 +86,22 @@ def curves(
         grid[spare].remove()
     if _scale(grid[0], list(lines.values())) == "log":
         xlabel += " (log scale)"
-    figure.suptitle(for_figure(title), fontsize=9)
-    figure.supxlabel(xlabel, fontsize="medium")
-    figure.supylabel(ylabel, fontsize="medium")
+    figure.suptitle(for_figure(title), y=1 - 0.05 / figure.get_figheight(), fontsize=9)
+    figure.supxlabel(xlabel, y=0.05 / figure.get_figheight(), fontsize="medium")
+    middle = (figure.subplotpars.bottom + figure.subplotpars.top) / 2
+    figure.supylabel(ylabel, x=0.04 / width, y=middle, fontsize="medium")
+    return figure
+
+
+def _curve_grid(rows: int, columns: int, width: float, legend_height: float) -> Figure:
+    """Laid out by hand, in inches: Matplotlib's own layout would double the time of a report."""
+    panel, gap, top, bottom = 1.5, legend_height + 0.15, legend_height + 0.3, 0.42
+    height = top + rows * panel + (rows - 1) * gap + bottom
+    figure = Figure(figsize=(width, height))
+    figure.subplots(rows, columns, sharex=True, sharey=True)
+    figure.subplots_adjust(
+        0.64 / width, bottom / height, 1 - 0.12 / width, 1 - top / height, 0.1, gap / panel
+    )
     return figure
 
 

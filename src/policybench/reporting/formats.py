@@ -27,5 +27,5 @@ def as_csv(table: pd.DataFrame) -> str:
 
 
 def _cells(table: pd.DataFrame, escape: Callable[[str], str]) -> list[list[str]]:
-    rows = [table.columns, *table.itertuples(index=False)]
+    rows = [tuple(table.columns), *table.itertuples(index=False)]
     return [[escape(str(cell)) for cell in row] for row in rows]

@@ -90,7 +90,7 @@ def theme() -> AbstractContextManager[None]:
         "axes.linewidth": 0.6,
         "axes.spines.top": False,
         "axes.spines.right": False,
-        "axes.prop_cycle": mpl.rcsetup.cycler(color=COLOURS),
+        "axes.prop_cycle": f"cycler(color={COLOURS})",
         "grid.color": "#eeeeee",
         "grid.linewidth": 0.6,
         "legend.frameon": False,
