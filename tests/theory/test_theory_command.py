@@ -9,7 +9,7 @@ from policybench.reporting.page import Page
 from policybench.running.store import OUTPUTS, write_record
 from policybench.running.suites import load_suite, plan_suite
 from policybench.theory import section_checks
-from policybench.theory.examples import chain
+from policybench.theory.examples import chain, load_mdp
 from policybench.theory.overestimation import FORMAT_LINE, TABLE, read_study, store_study
 from policybench.theory.section_overestimation import add_overestimation
 from policybench.theory.setting import Setting
@@ -62,6 +62,17 @@ def test_a_report_on_a_user_s_mdp_and_study(policybench, tmp_path, runs):
     assert " nan" not in html
     assert len(list(out.glob("figures/*.png"))) == 10
     pd.testing.assert_frame_equal(read_study(tmp_path / "kept").values, read_study(runs).values)
+
+
+def test_a_sample_without_the_rare_reward_that_matters_is_not_trusted(tmp_path):
+    lottery = COIN.replace("{ out = 1 }", "{ out = 0.999999, won = 0.000001 }") + (
+        "[states.won]\n"
+        "stay = { reward = 1e6, next = { out = 1 } }\n"
+        "leave = { next = { out = 1 } }\n"
+    )
+    (tmp_path / "lottery.toml").write_text(lottery)
+    assert not Setting(load_mdp(str(tmp_path / "lottery.toml")), 1000, seed=0).representative
+    assert Setting(chain(), 1000, seed=0).representative
 
 
 def test_a_biased_estimator_is_named(monkeypatch):

@@ -62,14 +62,15 @@ def run(args: argparse.Namespace) -> int:
     from policybench.theory.report import write_theory_report  # after the checks: it loads torch
     from policybench.theory.setting import Setting
 
-    outcome = write_theory_report(Setting(mdp, args.episodes, args.seed), study, args.out)
+    setting = Setting(mdp, args.episodes, args.seed)
+    outcome = write_theory_report(setting, study, args.out)
     print(f"Report: {outcome.index}")
     if outcome.failed:
         print("Failed against exact answers:", *outcome.failed, sep="\n  ", file=sys.stderr)
         return 1
-    if outcome.missed:
+    if outcome.missed or not setting.representative:
         print(
-            "Inconclusive: the exact checks pass, but these sampled means miss the gradient. "
+            "Inconclusive: the exact checks pass, but sampled values are far from the exact ones. "
             "A rare, large reward can cause that; try more --episodes.",
             *outcome.missed,
             sep="\n  ",

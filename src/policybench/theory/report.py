@@ -59,6 +59,12 @@ def _add_method(page: Page, setting: Setting) -> None:
         "policy is a softmax with one standard normal logit per state and action. Each sampled "
         f"value uses {setting.episodes:,} episodes, from seed {setting.seed}."
     )
+    if not setting.representative:
+        page.text(
+            f"Do not trust the sampled values for {mdp.name}, or their error bars: the sampled "
+            "variance of reward-to-go is off the exact one by more than a factor of 2. Rare "
+            "events dominate it, so it needs more episodes. The exact values hold."
+        )
     page.bullets(
         [
             "Bias is the distance from the mean estimate to the gradient, over the gradient's "

@@ -94,8 +94,8 @@ def add_improvement(page: Page, start: InfiniteHorizon) -> None:
     page.figure(
         figure,
         "improvement",
-        "Both problems are solved over all policies, with exact advantages. TRPO itself limits "
-        "the mean KL, and works from samples.",
+        "Both problems are solved over all policies, with exact advantages; a step with a KL "
+        "below 1e-13 is not taken. TRPO itself limits the mean KL, and works from samples.",
     )
 
 

@@ -31,6 +31,12 @@ class Setting:
     def shipped(self) -> Estimators:
         return Estimators(self.policy, sample_episodes(self.policy, self.episodes, self.seed))
 
+    @cached_property
+    def representative(self) -> bool:
+        """False if rare events dominate the variance: then sampled error bars mislead."""
+        sampled = self.measure(self.shipped.reward_to_go()).variance
+        return 0.5 < sampled / self.exact(0 * self.policy.values)[1] < 2
+
     def measure(self, estimates: Array) -> Measurement:
         return measure(estimates, self.policy.gradient)
 
