@@ -99,7 +99,7 @@ def _header(text: str) -> tuple[str, int, list[str]]:
 
 def _names(cells: pd.DataFrame) -> pd.DataFrame:
     """The names, with one spelling each: two would split a run's scores without a word."""
-    names = cells.apply(lambda column: column.str.normalize("NFC"))
+    names: pd.DataFrame = cells.apply(lambda column: column.str.normalize("NFC"))
     known = {task.casefold(): task for task in load_anchors()}
     names["task"] = names["task"].str.casefold().map(known).fillna(names["task"])
     first = names.apply(lambda column: column.groupby(column.str.casefold()).transform("first"))
