@@ -17,8 +17,7 @@ COMPARED_FILES = ("evaluations.csv", "episodes.csv", "policy.pt")
 
 def suite_of(stored: Results | None) -> str:
     """The suite that made these results, where they name just one."""
-    records = stored.runs["record"] if stored else []
-    names = {record.get("suite") for record in records}
+    names = {record.get("suite") for record in stored.runs["record"]} if stored else set()
     return (names.pop() if len(names) == 1 else None) or "regress"
 
 

@@ -8,16 +8,20 @@ Scores are gains over a random policy, with runs on the last axis.
 """
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-Scores = NDArray[np.float64]
+Scores = NDArray[np.floating[Any]]
 Flags = NDArray[np.bool_]
 
 DRAWS = 10_000
-IMAGINED_WEIGHT = 0.75
+# Of an imagined run, where a real one has 1. A pass rests on its bound alone; an alarm also needs
+# the permutation test, so Jeffreys's half serves there.
+PESSIMISTIC_WEIGHT = 0.75
+OPTIMISTIC_WEIGHT = 0.5
 
 
 def pessimistic_means(
@@ -27,7 +31,7 @@ def pessimistic_means(
     worst, best = _extremes(baseline, candidate)
     weight = _failure_weight(candidate.shape[-1], margin, level)
     return (
-        _means(baseline, best, IMAGINED_WEIGHT, draws, stream=0),
+        _means(baseline, best, PESSIMISTIC_WEIGHT, draws, stream=0),
         _means(candidate, np.minimum(worst, 0), weight, draws, stream=1),
     )
 
@@ -38,8 +42,8 @@ def optimistic_means(
     """Draws of both means, were the candidate's next run the best seen and the other the worst."""
     worst, best = _extremes(baseline, candidate)
     return (
-        _means(baseline, worst, IMAGINED_WEIGHT, draws, stream=0),
-        _means(candidate, best, IMAGINED_WEIGHT, draws, stream=1),
+        _means(baseline, worst, OPTIMISTIC_WEIGHT, draws, stream=0),
+        _means(candidate, best, OPTIMISTIC_WEIGHT, draws, stream=1),
     )
 
 
@@ -71,7 +75,7 @@ def _failure_weight(runs: int, margin: float, level: float) -> float:
     gives the exact binomial test, which wastes most of its level because counts are whole numbers.
     """
     too_many = stats.binom.ppf(level, runs, margin)
-    weights = np.linspace(IMAGINED_WEIGHT, 1, 26)
+    weights = np.linspace(PESSIMISTIC_WEIGHT, 1, 26)
     doubt = stats.beta.cdf(1 - margin, runs - too_many, too_many + weights)
     return float(weights[doubt >= 1.1 * level].min(initial=1))  # 1.1: room for Monte Carlo error
 
@@ -79,7 +83,7 @@ def _failure_weight(runs: int, margin: float, level: float) -> float:
 def _means(scores: Scores, imagined: Scores, weight: float, draws: int, stream: int) -> Scores:
     values = np.concatenate([np.sort(scores), imagined], axis=-1).astype(np.float32)
     weights = _dirichlet(scores.shape[-1], weight, draws, stream)
-    means: Scores = values.reshape(-1, len(weights)) @ weights
+    means = values.reshape(-1, len(weights)) @ weights
     return means.reshape(*scores.shape[:-1], draws)
 
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
 from policybench.regression.verdicts import Judgement
 from policybench.reporting import style
@@ -29,7 +28,7 @@ def draw_curves(judgements: Sequence[Judgement]) -> Figure:
         for number, judgement in enumerate(judgements, 1):
             _panel(figure.add_subplot(rows, columns, number), judgement)
         lines = {"baseline": BASELINE, "candidate": CANDIDATE, "random policy": RANDOM}
-        handles = [Line2D([], [], label=name, **line) for name, line in lines.items()]
+        handles = [figure.axes[0].plot([], label=name, **line)[0] for name, line in lines.items()]
         figure.legend(handles=handles, loc="outside lower center", ncols=len(handles))
     return figure
 

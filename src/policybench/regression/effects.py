@@ -38,8 +38,10 @@ def _effect(cell: Cell, margin: float, measure: str, baseline: Scores, candidate
         high_before, low_after = pessimistic_means(baseline, candidate, margin, ERROR_RATE)
         low_before, high_after = optimistic_means(baseline, candidate)
         change = _interval(change, low_after - high_before, high_after - low_before)
-        if share and np.quantile(low_before, ERROR_RATE) > 0:
-            lows, highs = _share(high_before, low_after), _share(low_before, high_after)
+        low_gain, _ = optimistic_means(baseline, baseline)  # whatever the candidate does
+        if share and np.quantile(low_gain, ERROR_RATE) > 0:
+            lows = _share(low_after - high_before, high_before)
+            highs = _share(high_after - low_before, low_gain)
             share = _interval(share, lows, highs)
         else:
             share = None
@@ -47,9 +49,9 @@ def _effect(cell: Cell, margin: float, measure: str, baseline: Scores, candidate
     return Effect(measure, before + cell.zero, after + cell.zero, change, share if known else None)
 
 
-def _share(before: Scores, after: Scores) -> Scores:
+def _share(changes: Scores, gains: Scores) -> Scores:
     """A draw without a gain counts as having a tiny one, so that the change keeps its sign."""
-    return np.asarray((after - before) / np.maximum(before, 1e-6 * before.max()))
+    return np.asarray(changes / np.maximum(gains, 1e-6 * gains.max()))
 
 
 def _interval(point: Estimate, lows: Scores, highs: Scores) -> Estimate:

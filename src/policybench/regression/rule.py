@@ -29,13 +29,14 @@ class Rule:
 
         Cells do not share the level: a suite passes only if all do, so only if the bad one does.
         """
-        passed = (_drop(baseline, candidate) < self.margin * _gain(baseline)).all(axis=-1)
+        promising = _drop(baseline, candidate) < self.margin * _gain(baseline)
+        passed = np.asarray(promising.all(axis=-1))
         if not self.pass_level:
             return np.zeros_like(passed)
         passed[passed] = within_margin(
             baseline[passed], candidate[passed], self.margin, self.pass_level, self.draws
         ).all(axis=-1)
-        return np.asarray(passed)
+        return passed
 
     def worse(self, baseline: Scores, candidate: Scores, cells: int) -> Flags:
         """Which measures are shown to be worse, as one of `cells` that share the alarm level?"""
@@ -45,7 +46,7 @@ class Rule:
         p = np.ones(large.shape)
         p[large] = p_values(baseline[large], candidate[large], level)
         # Hochberg's procedure, for a cell's one or two measures.
-        worse = (p <= level / p.shape[-1]) | (p <= level).all(axis=-1, keepdims=True)
+        worse = (p <= level / baseline.shape[1]) | (p <= level).all(axis=-1, keepdims=True)
         worse[worse] = below_baseline(baseline[worse], candidate[worse], ERROR_RATE, self.draws)
         return np.asarray(worse)
 

@@ -3,16 +3,13 @@
 import sys
 from collections.abc import Iterator, Mapping
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from policybench.regression.bases import Stored, Trained
 from policybench.regression.cells import Cell, Key, Side, pair
 from policybench.regression.rule import MIN_RUNS, rounds
-from policybench.regression.speed import Speed, Timing, compare_speed
+from policybench.regression.speed import Speed, compare_speed
 from policybench.regression.trees import Tree
 from policybench.regression.verdicts import Comparison, Judgement, Verdict, judge
-from policybench.running.store import read_record
 
 
 def regress(
@@ -30,12 +27,16 @@ def regress(
         return [pair(before, after, key, random) for key in keys]
 
     found = {each.key: each for each in _without_training(base, candidate)}
+    notes = [f"{a} on {t} has no base and is not judged." for a, t in _new(base, candidate)]
+    if unaffected := sum(each.verdict == Verdict.IDENTICAL for each in found.values()):
+        notes.append(
+            f"Cells that the change cannot affect, and that were not trained: {unaffected}."
+        )
     # No test is made on these first seeds, so they use up none of the error rate.
     for cell in cells([key for key in base.keys if key not in found], MIN_RUNS):
         if base.same_runs(cell, candidate):
             found[cell.key] = Judgement(cell.key, Verdict.IDENTICAL, "equal bit for bit", cell)
     changed = undecided = [key for key in base.keys if key not in found]
-    notes = [f"{a} on {t} has no base and is not judged." for a, t in _new(base, candidate)]
     for seeds, rule in rounds(margin, max_seeds).items():
         judged = [judge(cell, rule, len(changed)) for cell in cells(undecided, seeds)]
         found |= {each.key: each for each in judged}
@@ -70,18 +71,9 @@ def speeds(comparison: Comparison, base: Tree, candidate: Tree) -> list[Speed]:
     found = []
     for key in {cell.key[0]: cell.key for cell in cells}.values():
         print(f"-- timing {key[0]} on {key[1]}", file=sys.stderr)
-        found.append(compare_speed(*key, partial(_time, base, key), partial(_time, candidate, key)))
+        found.append(compare_speed(*key, partial(base.time, key), partial(candidate.time, key)))
     return found
 
 
 def _typical_seconds(side: Side) -> float:
     return float(side.runs["record"].map(lambda record: record["timing"]["wall_seconds"]).median())
-
-
-def _time(tree: Tree, key: Key) -> Timing:
-    with TemporaryDirectory() as scratch:
-        (folder,) = tree.train([key], range(1), Path(scratch), workers=1)[key]
-        record = read_record(folder)
-    if record.get("status") != "complete":
-        raise ChildProcessError(f"the {tree.name}'s timed run of {key[0]} on {key[1]} failed")
-    return Timing(record["timing"]["wall_seconds"], record["timing"]["cpu_seconds"])

@@ -10,7 +10,7 @@ MAX_PAIRS = 5
 
 @dataclass(frozen=True)
 class Timing:
-    wall_seconds: float
+    seconds: float  # wall time; on Linux, without the waits for a core
     cpu_seconds: float
 
 
@@ -28,8 +28,8 @@ def compare_speed(
 ) -> Speed:
     """Flags a candidate that loses every pair, and by the threshold in median and best times.
 
-    Wall time is what a sleep or a slow disk costs. Load adds to it at random, but seldom makes the
-    same side lose five pairs running.
+    Wall time is what a sleep or a slow disk costs. What load is left in it falls at random,
+    and seldom makes the same side lose five pairs running.
     """
     pairs: list[tuple[Timing, Timing]] = []
     slowdown = True
@@ -38,9 +38,9 @@ def compare_speed(
         pairs.append((candidate(), base())[::-1] if len(pairs) % 2 else (base(), candidate()))
         before, after = pairs[-1]
         # Load cannot shorten a run, so one near the base's CPU time clears the candidate.
-        cleared = after.wall_seconds <= THRESHOLD * before.cpu_seconds
-        slowdown = after.wall_seconds > before.wall_seconds and not cleared
-    ratio = statistics.median(after.wall_seconds / before.wall_seconds for before, after in pairs)
-    best = [min(timing.wall_seconds for timing in side) for side in zip(*pairs, strict=True)]
+        cleared = after.seconds <= THRESHOLD * before.cpu_seconds
+        slowdown = after.seconds > before.seconds and not cleared
+    ratio = statistics.median(after.seconds / before.seconds for before, after in pairs)
+    best = [min(timing.seconds for timing in side) for side in zip(*pairs, strict=True)]
     slowdown = slowdown and min(ratio, best[1] / best[0]) > THRESHOLD
     return Speed(algorithm, task, ratio, len(pairs), slowdown)

@@ -28,19 +28,20 @@ def present(comparison: Comparison, out: Path, as_json: bool, speeds: Sequence[S
         f"(else in return), with a 90% interval. The margin is {comparison.margin * 100:g}%."
     )
     page = Page(headline)
-    page.table(table, caption)
+    if len(table):
+        page.table(table, caption)
     page.bullets(remarks)
     drawn = [each for each in comparison.judgements if each.cell]
     for number, start in enumerate(range(0, len(drawn), PANELS), 1):
         legend = "Thin lines are single runs; thick lines are their means."
         page.figure(draw_curves(drawn[start : start + PANELS]), f"curves-{number}", legend)
     bullets = "".join(f"- {for_markdown(remark)}\n" for remark in remarks)
-    parts = [f"## {for_markdown(headline)}\n", as_markdown(table), f"{caption}\n", bullets]
-    page.attach("summary.md", "\n".join(parts))
+    markdown = f"{as_markdown(table)}\n{caption}\n\n" if len(table) else ""
+    page.attach("summary.md", f"## {for_markdown(headline)}\n\n{markdown}{bullets}")
     page.attach("verdict.json", record + "\n")
     index = page.write(out)
-    lines = [table.to_string(index=False), caption, "", *remarks, f"Curves: {index}", headline]
-    print(record if as_json else "\n".join(lines))
+    text = f"{table.to_string(index=False)}\n{caption}\n\n" if len(table) else ""
+    print(record if as_json else text + "\n".join([*remarks, f"Report: {index}", headline]))
 
 
 def _headline(comparison: Comparison, speeds: Sequence[Speed]) -> str:
@@ -67,7 +68,9 @@ def _seeds_needed(comparison: Comparison) -> int | None:
 def _table(comparison: Comparison) -> pd.DataFrame:
     rows = []
     for each in comparison.judgements:
-        seeds = " v ".join(map(str, _seeds(each))) if each.cell else "-"
+        if each.verdict == Verdict.IDENTICAL and not each.cell:
+            continue
+        seeds = " v ".join(map(str, _seeds(each)))
         numbers = [
             [effect.measure, f"{effect.baseline:.5g}", f"{effect.candidate:.5g}", _change(effect)]
             for effect in each.effects

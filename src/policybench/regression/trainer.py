@@ -1,7 +1,7 @@
 """Plans and trains a suite with the code of the tree that this file lies in.
 
 `regress` starts one such process for each side, and exchanges lines of JSON with it. The other
-end may come from a later commit, so any change to the messages needs a new FORMAT.
+end may come from a later commit, so any change to the messages needs a new format number.
 """
 
 import json
@@ -10,32 +10,69 @@ import sys
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Event
+from time import monotonic, process_time
 from typing import Any
 
 from policybench.errors import UsageError
 from policybench.running import checkpoints, execution, loading, outputs, sources
-from policybench.running.jobs import Job
+from policybench.running.jobs import Execution, Job
 from policybench.running.runner import run_jobs
 from policybench.running.suites import load_suite, plan_suite
+
+SCHEDULER_STATISTICS = Path("/proc/thread-self/schedstat")  # Linux
 
 
 def serve() -> None:
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # whatever an algorithm prints must stay out of the replies
-    jobs: list[Job] = []
+    trainer = _Trainer()
     with suppress(KeyboardInterrupt, BrokenPipeError):
         for line in sys.stdin:
             request = json.loads(line)
             try:
-                if request["do"] == "plan":
-                    suite = load_suite(request["suite"])
-                    jobs = plan_suite(suite, request["algorithms"], request["tasks"], seeds=1)
-                    reply = {"runner": _runner_code(), "cells": [_describe(job) for job in jobs]}
-                else:
-                    reply = {"folders": _train(jobs, request)}
+                reply = getattr(trainer, request.pop("do"))(**request)
             except (UsageError, OSError) as error:
                 reply = {"error": str(error)}
             print(json.dumps({"format": 1} | reply), file=replies, flush=True)
+
+
+class _Trainer:
+    """A method for each request. A key is a label and a task."""
+
+    def __init__(self) -> None:
+        self._jobs: dict[tuple[str, ...], Job] = {}  # at the suite's first seed
+
+    def plan(self, suite: str, algorithms: list[str], tasks: list[str] | None) -> dict[str, Any]:
+        jobs = plan_suite(load_suite(suite), algorithms, tasks, seeds=1)
+        self._jobs = {(job.label, job.task): job for job in jobs}
+        return {"runner": _runner_code(), "cells": [_describe(job) for job in jobs]}
+
+    def train(
+        self, keys: list[list[str]], offsets: list[int], results: str, workers: int | None
+    ) -> dict[str, Any]:
+        firsts = [self._jobs[tuple(key)] for key in keys]
+        cells = [[replace(job, seed=job.seed + offset) for offset in offsets] for job in firsts]
+        run_jobs([job for cell in cells for job in cell], Path(results), workers)
+        return {"folders": [[str(job.folder(Path(results))) for job in cell] for cell in cells]}
+
+    def time(self, key: list[str]) -> dict[str, Any]:
+        job = self._jobs[tuple(key)]
+        with TemporaryDirectory() as scratch:
+            start, cpu = _own_clock(), process_time()
+            outcome = execution.execute(job, Path(scratch), Execution(), Event(), lambda _: None)
+            timing = {"seconds": _own_clock() - start, "cpu_seconds": process_time() - cpu}
+        if outcome.status != "complete":
+            raise ChildProcessError(f"the timed run of {job.name} failed: {outcome.error}")
+        return timing
+
+
+def _own_clock() -> float:
+    """Wall time, less the time spent waiting for a core, where the system tells."""
+    if not SCHEDULER_STATISTICS.exists():
+        return monotonic()
+    return monotonic() - int(SCHEDULER_STATISTICS.read_text().split()[1]) / 1e9
 
 
 def _runner_code() -> str:
@@ -54,13 +91,3 @@ def _describe(job: Job) -> dict[str, Any]:
         "experiment": job.experiment,
         "paths": [path for path in own_code if Path(path).is_absolute()],
     }
-
-
-def _train(planned: list[Job], request: dict[str, Any]) -> list[list[str]]:
-    """Returns the run folders of each cell asked for."""
-    by_key = {(job.label, job.task): job for job in planned}
-    firsts = [by_key[algorithm, task] for algorithm, task in request["keys"]]
-    cells = [[replace(job, seed=job.seed + i) for i in request["offsets"]] for job in firsts]
-    results = Path(request["results"])
-    run_jobs([job for cell in cells for job in cell], results, request["workers"])
-    return [[str(job.folder(results)) for job in cell] for cell in cells]

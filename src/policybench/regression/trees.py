@@ -13,6 +13,7 @@ from typing import Any
 
 from policybench.errors import UsageError
 from policybench.regression.cells import Key
+from policybench.regression.speed import Timing
 
 FORMAT = 1  # of the trainer's messages
 HARNESS = Path("src/policybench")
@@ -89,6 +90,11 @@ class Tree:
             do="train", keys=keys, offsets=[*offsets], results=results, workers=workers
         )
         return {key: [*map(Path, cell)] for key, cell in zip(keys, reply["folders"], strict=True)}
+
+    def time(self, key: Key) -> Timing:
+        """Of one fresh run, which is not kept."""
+        reply = self._ask(do="time", key=key)
+        return Timing(reply["seconds"], reply["cpu_seconds"])
 
     def _ask(self, **request: Any) -> Any:
         assert self._process.stdin and self._process.stdout
