@@ -1,6 +1,8 @@
 """Argument types that the commands share."""
 
 import argparse
+import json
+from typing import Any
 
 
 def count(text: str) -> int:
@@ -30,6 +32,28 @@ def seconds(text: str) -> float:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"needs a number of seconds from 0 up, not {text!r}")
+
+
+def setting(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"needs KEY=VALUE, not {text!r}")
+    try:
+        return key.replace("-", "_"), json.loads(value)
+    except ValueError:
+        return key.replace("-", "_"), value
+
+
+def add_settings_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--set",
+        type=setting,
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="KEY=VALUE",
+        help="options of the algorithm; `policybench list ALGORITHM` shows them",
+    )
 
 
 def add_execution_options(parser: argparse.ArgumentParser) -> None:

@@ -1,12 +1,10 @@
 """policybench train"""
 
 import argparse
-import json
 import sys
 from pathlib import Path
-from typing import Any
 
-from policybench.cli.arguments import add_execution_options, count, index
+from policybench.cli.arguments import add_execution_options, add_settings_option, count, index
 from policybench.errors import UsageError
 
 
@@ -18,7 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--steps", type=count, default=100_000, metavar="N", help="default: 1e5")
     add("--out", type=Path, metavar="DIR", help="default: a folder in results/runs/train")
     add("--preset", metavar="NAME", help="a built-in preset, or a TOML file")
-    add("--set", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="set options")
+    add_settings_option(parser)
     add("--eval-every", type=count, metavar="N", help="default: a twentieth of the steps")
     add("--eval-episodes", type=count, default=10, metavar="N", help="default: 10")
     add("--eval-actions", choices=("deterministic", "sampled"), default="deterministic")
@@ -43,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
         args.task,
         [args.seed],
         args.steps,
-        settings=settings_for(layers, [name], args.task) | dict(map(_setting, args.set)),
+        settings=settings_for(layers, [name], args.task) | dict(args.set),
         eval_every=args.eval_every,
         eval_episodes=args.eval_episodes,
         eval_actions=args.eval_actions,
@@ -78,13 +76,3 @@ def run(args: argparse.Namespace) -> int:
     step, score = (folder / "evaluations.csv").read_text().splitlines()[-1].split(",")[:2]
     print(f"return {float(score):.1f} at step {step}; the run is in {folder}")
     return 0
-
-
-def _setting(text: str) -> tuple[str, Any]:
-    key, equals, value = text.partition("=")
-    if not equals:
-        raise UsageError(f"--set needs KEY=VALUE, not {text!r}")
-    try:
-        return key.replace("-", "_"), json.loads(value)
-    except ValueError:
-        return key.replace("-", "_"), value

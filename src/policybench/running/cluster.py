@@ -132,13 +132,13 @@ class _Dispatcher:
         try:
             if not worker_alive:
                 raise TimeoutError("its worker left")
-            outcome: Outcome
-            outcome, files = future.result(timeout=60)
+            answer: tuple[Outcome, dict[str, bytes]] = future.result(timeout=60)
         except Exception as error:
             self._losses[folder] = self._losses.get(folder, 0) + 1
             if worker_alive and self._losses[folder] >= 3:
                 return Outcome("failed", f"on the cluster: {error!r}")
             return Outcome("interrupted")
+        outcome, files = answer
         try:
             for name in (*store.OUTPUTS, store.LOG):
                 if name in files:

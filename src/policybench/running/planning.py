@@ -57,7 +57,7 @@ def plan(
         "eval_every": min(eval_every or math.ceil(steps / EVALUATIONS), steps),
         "eval_episodes": eval_episodes,
         "eval_actions": eval_actions,
-        "compiled": _will_compile(compiled, device),
+        "compiled": will_compile(compiled, device),
         "device": device,
         "config": config_values(config),
         "settings": dict(settings or {}),
@@ -78,7 +78,7 @@ def _check_device(device: str) -> None:
         )
 
 
-def _will_compile(wanted: bool | None, device: str) -> bool:
+def will_compile(wanted: bool | None, device: str) -> bool:
     if wanted and device != "cpu":
         raise UsageError("--compile applies to the CPU only; leave it out with --device cuda")
     if wanted is False or device != "cpu":

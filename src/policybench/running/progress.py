@@ -1,7 +1,7 @@
 """Shows how far a set of jobs has come, and estimates the time left."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from datetime import timedelta
 
 from rich.console import Console
@@ -13,13 +13,13 @@ Cell = tuple[str, str]
 
 
 class Estimate:
-    """Prices the steps left by the pace seen in their cell, or else their algorithm, or else all."""
+    """Prices the steps left by the pace of their cell, or else their algorithm, or else all."""
 
     def __init__(self, jobs: list[Job]) -> None:
         self.left: Counter[Cell] = Counter()
         for job in jobs:
             self.left[job.label, job.task] += job.steps
-        self._seconds: dict[object, float] = Counter()
+        self._seconds: dict[object, float] = defaultdict(float)
         self._steps: dict[object, int] = Counter()
         self._last: dict[str, tuple[int, float]] = {}
 

@@ -37,7 +37,7 @@ def refusal(jobs: Sequence[Job]) -> str | None:
 
 
 def run(job: Job, execution: Execution) -> tuple[Outcome, dict[str, bytes]]:
-    """Checkpoints stay in the cache folder, for whichever worker shares it and gets the job next."""
+    """Checkpoints stay in the cache folder, for any worker that shares it and gets the job."""
     folder = cache_folder() / "runs" / key(job)
     answer, answer_end = multiprocessing.Pipe(duplex=False)
     with subprocess.Popen(

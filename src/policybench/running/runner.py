@@ -39,14 +39,17 @@ def run_jobs(
     failures: list[tuple[Job, Outcome]] = []
     unfinished = len(todo)
     display = Display(todo, workers)
-    with stop_requests() as stop, display.bar:
-        with closing(backend(todo, results, workers, execution or Execution(), stop)) as reports:
-            for job, news in reports:
-                display.show(job, news)
-                if isinstance(news, Outcome):
-                    unfinished -= news.status in ("complete", "failed")
-                    if news.status == "failed":
-                        failures.append((job, news))
+    with (
+        stop_requests() as stop,
+        display.bar,
+        closing(backend(todo, results, workers, execution or Execution(), stop)) as reports,
+    ):
+        for job, news in reports:
+            display.show(job, news)
+            if isinstance(news, Outcome):
+                unfinished -= news.status in ("complete", "failed")
+                if news.status == "failed":
+                    failures.append((job, news))
     for job, outcome in failures:
         _record_death(job, job.folder(results), outcome)
         log = job.folder(results) / store.LOG

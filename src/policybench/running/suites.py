@@ -35,8 +35,8 @@ class Variant(Table):
     algorithm: str
     like: str | None = None  # whose presets apply, where that is not the algorithm's own name
     versus: str | None = None  # what it is compared with; by default, its algorithm
-    settings: dict[str, Any] = {}
-    grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+    settings: dict[str, Any] = Field(default_factory=dict)
+    grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
 
 
 class SuiteFile(Table):
@@ -47,13 +47,13 @@ class SuiteFile(Table):
     seeds: Count = 5
     first_seed: Annotated[int, Field(ge=0)] = 0
     steps: Count
-    budgets: dict[str, Count] = {}
+    budgets: dict[str, Count] = Field(default_factory=dict)
     evaluations: Count = 20
     eval_every: Count | None = None
     eval_episodes: Count = 10
     eval_actions: Literal["deterministic", "sampled"] = "deterministic"
     presets: tuple[str, ...] = ()
-    settings: Settings = {}
+    settings: Settings = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -149,7 +149,7 @@ def _check_names(file: SuiteFile, entries: list[Entry]) -> None:
 def select_entries(suite: Suite, names: Sequence[str] | None) -> list[Entry]:
     """A name that the suite lacks may be a built-in algorithm or a file, which joins it."""
     entries = {entry.label: entry for entry in suite.entries}
-    selected: dict[str, Entry] = {}
+    selected: dict[str, Entry] = Field(default_factory=dict)
     for name in names or entries:
         if name not in {*entries, *built_in_algorithms()} and not Path(name).suffix == ".py":
             raise unknown("algorithm", name, [*entries, *built_in_algorithms()])

@@ -21,6 +21,8 @@ class ReplayMismatch(Exception):
 class Environment:
     """One copy of a task. It resets itself when an episode ends."""
 
+    observation: Array
+
     def __init__(self, group: "Environments", source: np.random.Generator, **make_with: Any):
         task = group.task
         self._group, self._index = group, len(group.members)
@@ -59,7 +61,7 @@ class Environment:
             self._reset_from = self.env.unwrapped.np_random.bit_generator.state
             self._actions.clear()
         observation, _ = self.env.reset(seed=seed)
-        self.observation: Array = self._checked(observation)
+        self.observation = self._checked(observation)
         self.time = 0
         self.episode_return = 0.0
 

@@ -45,7 +45,7 @@ def _linear(inputs: int, outputs: int, options: NetworkOptions, gain: float) -> 
 
 
 class Critic(nn.Module):
-    """Predicts returns in units of their running standard deviation, if asked to normalise."""
+    """Predicts returns in units of their running root mean square, if asked to normalise."""
 
     def __init__(self, network: nn.Module, normalize_returns: bool) -> None:
         super().__init__()
@@ -53,18 +53,24 @@ class Critic(nn.Module):
         self.normalize_returns = normalize_returns
         self.returns = Normalizer()
 
+    @property
+    def scale(self) -> float:
+        # Not the standard deviation: where returns barely vary, dividing by that diverges.
+        size = math.sqrt(self.returns.variance + self.returns.mean**2)
+        return size if size > 1e-6 else 1.0
+
     @torch.no_grad()
     def predict(self, *inputs: Tensor) -> Tensor:
         """Values in units of reward, without a gradient."""
         values: Tensor = self(*inputs)
-        return values * float(self.returns.std)
+        return values * self.scale
 
     def targets(self, returns: Tensor) -> Tensor:
         """Returns in the network's own units, to regress on."""
         if not self.normalize_returns:
             return returns
         self.returns.update(returns.cpu().numpy())
-        return returns / float(self.returns.std)
+        return returns / self.scale
 
 
 class ValueFunction(Critic):
@@ -90,7 +96,7 @@ class ValueFunction(Critic):
     def predict(self, *inputs: Tensor) -> Tensor:
         unchanged = type(self) is ValueFunction and self._views.network is self.network
         if unchanged and self._views.refresh():
-            return torch.from_numpy(self._views(inputs[0].numpy())[..., 0] * self.returns.std)
+            return torch.from_numpy(self._views(inputs[0].numpy())[..., 0] * self.scale)
         return super().predict(*inputs)
 
 

@@ -219,7 +219,11 @@ KERNEL(adam) {
 
 using Sgemm = void(char*, char*, int*, int*, int*, float*, float*, int*, float*, int*, float*,
                    float*, int*);
-extern "C" { Sgemm* blas_sgemm; }
+using Sgemv = void(char*, int*, int*, float*, float*, int*, float*, int*, float*, float*, int*);
+extern "C" {
+Sgemm* blas_sgemm;
+Sgemv* blas_sgemv;
+}
 
 // out = in[0] · in[1] + constants[0] · out. BLAS is column-major, so it is given the transposes.
 KERNEL(matmul) {
@@ -232,6 +236,17 @@ KERNEL(matmul) {
     float one = 1, keep = op.constants[0];
     blas_sgemm(&right_form, &left_form, &columns, &rows, &inner, &one, right.floats(), &right_lead,
                left.floats(), &left_lead, &keep, op.out.floats(), &columns);
+}
+
+// The same where in[1] is one column, for which sgemm would spend its time repacking in[0].
+KERNEL(matvec) {
+    const Operand& matrix = op.in[0];
+    const bool by_rows = matrix.column_stride == 1;
+    char form = by_rows ? 'T' : 'N';
+    int length = by_rows ? op.inner : op.rows, count = by_rows ? op.rows : op.inner, stride = 1;
+    float one = 1, keep = op.constants[0];
+    blas_sgemv(&form, &length, &count, &one, matrix.floats(), &length, op.in[1].floats(), &stride,
+               &keep, op.out.floats(), &stride);
 }
 
 extern "C" void execute(const Instruction* instructions, Index count) {

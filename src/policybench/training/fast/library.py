@@ -78,8 +78,9 @@ def load() -> ctypes.CDLL:
     library = ctypes.CDLL(str(build()))
     library.execute.argtypes = (ctypes.c_void_p, ctypes.c_int64)
     library.execute.restype = None
-    sgemm = _capsule_pointer(cython_blas.__pyx_capi__["sgemm"])
-    ctypes.c_void_p.in_dll(library, "blas_sgemm").value = sgemm
+    for routine in ("sgemm", "sgemv"):
+        pointer = _capsule_pointer(cython_blas.__pyx_capi__[routine])
+        ctypes.c_void_p.in_dll(library, f"blas_{routine}").value = pointer
     return library
 
 

@@ -20,6 +20,7 @@ class Call:
     columns: int
     inner: int = 0
     constants: Sequence[float] = ()
+    elementwise: bool = False
 
 
 class Unsupported(Exception):
@@ -61,7 +62,7 @@ def _elementwise(kernel: str, out: Tensor, *values: Any) -> list[Call]:
     rows, columns = [1, 1, *sizes][-2:]
     pairs = zip(*([[0] * len(operands)] * 2 + strides)[-2:], strict=True)
     views = [t.as_strided((rows, columns), pair) for t, pair in zip(operands, pairs, strict=True)]
-    return [Call(kernel, views, rows, columns)]
+    return [Call(kernel, views, rows, columns, elementwise=True)]
 
 
 def _copy(out: Tensor, source: Any, *_: Any) -> list[Call]:
@@ -123,6 +124,10 @@ def _on_last_dim(kernel: str, out: Tensor, inputs: list[Tensor], dim: int) -> li
 
 def _matmul(out: Tensor, left: Tensor, right: Tensor, keep: float = 0) -> list[Call]:
     _require(out.is_contiguous())
+    if left.shape[1] == 1 and not keep:
+        return _elementwise("mul", out, left, right)
+    if len(out) == 1 < out.shape[1]:
+        return _matmul(out.T, right.T, left.T, keep)
     calls, factors = [], []
     for factor in (left, right):
         rows, columns = factor.shape
@@ -134,7 +139,8 @@ def _matmul(out: Tensor, left: Tensor, right: Tensor, keep: float = 0) -> list[C
             factors.append(torch.empty(factor.shape))
             calls += _copy(factors[-1], factor)
     rows, columns = out.shape
-    return [*calls, Call("matmul", [out, *factors], rows, columns, left.shape[1], [keep])]
+    kernel = "matvec" if columns == 1 else "matmul"
+    return [*calls, Call(kernel, [out, *factors], rows, columns, left.shape[1], [keep])]
 
 
 def _addmm(out: Tensor, bias: Tensor, left: Tensor, right: Tensor, *scales: Any) -> list[Call]:

@@ -35,7 +35,9 @@ class Program:
                 table = (library.Instruction * len(instructions))(*instructions)
                 self._segments.append(functools.partial(library.load().execute, table, len(table)))
             else:
-                self._segments += [functools.partial(_run_in_pytorch, step) for step in steps]
+                self._segments += [
+                    functools.partial(_run_in_pytorch, s) for s in steps if isinstance(s, Node)
+                ]
 
     def run(self) -> None:
         for segment in self._segments:
@@ -45,25 +47,31 @@ class Program:
         """Move each temporary onto one that is no longer needed, and so likely still in cache."""
         seen_by_pytorch = [(node.arguments, node.result) for node in self.left_to_pytorch]
         pinned = {address(t) for t in tensors_in((seen_by_pytorch, self._trace.result))}
-        uses = [
-            {
-                address(tensor): tensor.untyped_storage().nbytes()
-                for tensor in step.operands
-                if address(tensor) in self._trace.temporaries and address(tensor) not in pinned
-            }
-            for step in self._steps
-            if isinstance(step, Call)
-        ]
-        last_use = {place: index for index, used in enumerate(uses) for place in used}
-        free: dict[int, list[int]] = defaultdict(list)
+        movable = self._trace.temporaries.keys() - pinned
+        calls = [step for step in self._steps if isinstance(step, Call)]
+        last_use = {address(tensor): call for call in calls for tensor in call.operands}
+        free: dict[int, list[int]] = defaultdict(list)  # by size
         moved: dict[int, int] = {}
-        for index, used in enumerate(uses):
-            for place, size in used.items():
+        for call in calls:
+            sizes = {address(tensor): tensor.untyped_storage().nbytes() for tensor in call.operands}
+            sizes = {place: size for place, size in sizes.items() if place in movable}
+            dying = [place for place in sizes if last_use[place] is call]
+            out = address(call.operands[0])
+            if out in sizes and out not in moved:
+                for place in dying:
+                    if (
+                        place in moved
+                        and sizes[place] == sizes[out]
+                        and _can_overwrite(call, place)
+                    ):
+                        moved[out] = moved[place]
+                        dying.remove(place)
+                        break
+            for place, size in sizes.items():
                 if place not in moved:
                     moved[place] = free[size].pop() if free[size] else place
-            for place, size in used.items():
-                if last_use[place] == index:
-                    free[size].append(moved[place])
+            for place in dying:
+                free[sizes[place]].append(moved[place])
         return moved
 
     def _encode(self, call: Call) -> library.Instruction:
@@ -76,6 +84,16 @@ class Program:
         place = address(tensor)
         start = tensor.data_ptr() - place + self._moved.get(place, place)
         return library.Operand(start, *tensor.stride(), tensor.dtype == torch.bool)
+
+
+def _can_overwrite(call: Call, place: int) -> bool:
+    """Whether each number at `place` is read just when the output would replace it."""
+    out, *inputs = call.operands
+    return call.elementwise and all(
+        (t.storage_offset(), t.stride(), t.dtype) == (out.storage_offset(), out.stride(), out.dtype)
+        for t in inputs
+        if address(t) == place
+    )
 
 
 def _run_in_pytorch(node: Node) -> None:
