@@ -45,7 +45,7 @@ class Config:
     entropy_weight: NonNegative = 0.0  # of the entropy bonus
     max_grad_norm: NonNegative = 0.5  # gradients are clipped to this norm; 0 turns that off
     normalize_advantages: bool = False  # to mean 0 and standard deviation 1 in each rollout
-    normalize_returns: bool = True  # the critic predicts in units of their root mean square
+    normalize_returns: bool = True  # the critic predicts them in standardised units
     decay_learning_rate: bool = True  # linearly, to zero
     decay_steps: CountOrZero = 0  # the step at which it reaches zero; 0 means the budget
     normalize_observations: bool = True  # by their running mean and standard deviation

@@ -47,7 +47,7 @@ class Config:
     critic_epochs: Count = 5  # passes of the critic over each rollout
     minibatch_size: Count = 128  # steps in each of the critic's gradient steps
     normalize_advantages: bool = True  # to mean 0 and standard deviation 1 in each rollout
-    normalize_returns: bool = True  # the critic predicts in units of their root mean square
+    normalize_returns: bool = True  # the critic predicts them in standardised units
     decay_learning_rate: bool = True  # the critic's, linearly, to zero
     decay_steps: CountOrZero = 0  # the step at which it reaches zero; 0 means the budget
     normalize_observations: bool = True  # by their running mean and standard deviation

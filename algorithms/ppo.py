@@ -53,7 +53,7 @@ class Config:
     shared_trunk: bool = False  # the critic uses the policy's hidden layers
     recompute_advantages: bool = False  # before every epoch, with the critic as it then is
     normalize_advantages: bool = True  # to mean 0 and standard deviation 1 in each minibatch
-    normalize_returns: bool = True  # the critic predicts in units of their root mean square
+    normalize_returns: bool = True  # the critic predicts them in standardised units
     decay_learning_rate: bool = True  # linearly, to zero
     decay_steps: CountOrZero = 0  # the step at which it reaches zero; 0 means the budget
     normalize_observations: bool = True  # by their running mean and standard deviation

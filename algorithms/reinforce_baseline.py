@@ -44,7 +44,7 @@ class Config:
     critic_learning_rate: Positive = 3e-3  # of the baseline's Adam
     critic_steps: Count = 10  # the baseline's gradient steps on each batch
     normalize_advantages: bool = False  # to mean 0 and standard deviation 1 in each rollout
-    normalize_returns: bool = True  # the critic predicts in units of their root mean square
+    normalize_returns: bool = True  # the critic predicts them in standardised units
     decay_learning_rate: bool = True  # linearly, to zero
     decay_steps: CountOrZero = 0  # the step at which it reaches zero; 0 means the budget
     normalize_observations: bool = True  # by their running mean and standard deviation

@@ -40,7 +40,7 @@ class Config:
     minibatch_size: Count = 128  # steps in each of the critic's gradient steps
     entropy_weight: NonNegative = 0.0  # of the entropy bonus
     normalize_advantages: bool = True  # to mean 0 and standard deviation 1 in each rollout
-    normalize_returns: bool = True  # the critic predicts in units of their root mean square
+    normalize_returns: bool = True  # the critic predicts them in standardised units
     decay_learning_rate: bool = True  # linearly, to zero
     decay_steps: CountOrZero = 0  # the step at which it reaches zero; 0 means the budget
     normalize_observations: bool = True  # by their running mean and standard deviation

@@ -149,7 +149,7 @@ def _check_names(file: SuiteFile, entries: list[Entry]) -> None:
 def select_entries(suite: Suite, names: Sequence[str] | None) -> list[Entry]:
     """A name that the suite lacks may be a built-in algorithm or a file, which joins it."""
     entries = {entry.label: entry for entry in suite.entries}
-    selected: dict[str, Entry] = Field(default_factory=dict)
+    selected: dict[str, Entry] = {}
     for name in names or entries:
         if name not in {*entries, *built_in_algorithms()} and not Path(name).suffix == ".py":
             raise unknown("algorithm", name, [*entries, *built_in_algorithms()])

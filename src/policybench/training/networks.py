@@ -45,7 +45,10 @@ def _linear(inputs: int, outputs: int, options: NetworkOptions, gain: float) -> 
 
 
 class Critic(nn.Module):
-    """Predicts returns in units of their running root mean square, if asked to normalise."""
+    """If asked to normalise, it predicts returns less their running mean, over their spread.
+
+    Scaling without centring would diverge where returns barely vary, as on MountainCar.
+    """
 
     def __init__(self, network: nn.Module, normalize_returns: bool) -> None:
         super().__init__()
@@ -53,24 +56,18 @@ class Critic(nn.Module):
         self.normalize_returns = normalize_returns
         self.returns = Normalizer()
 
-    @property
-    def scale(self) -> float:
-        # Not the standard deviation: where returns barely vary, dividing by that diverges.
-        size = math.sqrt(self.returns.variance + self.returns.mean**2)
-        return size if size > 1e-6 else 1.0
-
     @torch.no_grad()
     def predict(self, *inputs: Tensor) -> Tensor:
         """Values in units of reward, without a gradient."""
         values: Tensor = self(*inputs)
-        return values * self.scale
+        return values * float(self.returns.std) + float(self.returns.shift)
 
     def targets(self, returns: Tensor) -> Tensor:
         """Returns in the network's own units, to regress on."""
         if not self.normalize_returns:
             return returns
         self.returns.update(returns.cpu().numpy())
-        return returns / self.scale
+        return (returns - float(self.returns.shift)) / float(self.returns.std)
 
 
 class ValueFunction(Critic):
@@ -96,7 +93,8 @@ class ValueFunction(Critic):
     def predict(self, *inputs: Tensor) -> Tensor:
         unchanged = type(self) is ValueFunction and self._views.network is self.network
         if unchanged and self._views.refresh():
-            return torch.from_numpy(self._views(inputs[0].numpy())[..., 0] * self.scale)
+            values = self._views(inputs[0].numpy())[..., 0]
+            return torch.from_numpy(values * self.returns.std + self.returns.shift)
         return super().predict(*inputs)
 
 
