@@ -113,6 +113,18 @@ class Claim:
         return rate and rate * self.entry.steps / 1e6
 
 
+def describe(claim: Claim) -> str:
+    entry, hours = claim.entry, claim.hours_per_run
+    cost = f"roughly {rough(hours * entry.seeds)} core-hours" if hours else "cost unknown"
+    runs = f"{entry.seeds} seeds of {entry.steps:,} steps"
+    return f"{claim.id:<32}  {runs}, {cost}{'' if entry.standard else '; runs only when named'}"
+
+
+def rough(hours: float) -> str:
+    """To two significant digits, without an exponent."""
+    return f"{float(f'{hours:.2g}'):f}".rstrip("0").rstrip(".")
+
+
 def load_claims(file: Path | None = None) -> list[Claim]:
     """The claims in a user's file, or else the built-in ones."""
     paths = [file] if file else sorted((BENCHMARKS / "claims").glob("*.toml"))

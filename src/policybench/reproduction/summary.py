@@ -12,6 +12,17 @@ from policybench.reproduction.verdicts import VERDICTS
 SHORTFALL = 0.8
 
 
+def as_text(judgements: Sequence[Judgement]) -> str:
+    shown = of_interest(judgements) or judgements
+    lines = [f"{j.claim.id}: {remark}" for j in shown for remark in remarks(j)]
+    return "\n".join([verdict_table(shown).to_string(index=False), *lines, count_verdicts(shown)])
+
+
+def of_interest(judgements: Sequence[Judgement]) -> list[Judgement]:
+    """The standard claims, and any other that has runs."""
+    return [j for j in judgements if j.claim.entry.standard or j.comparison or j.reason]
+
+
 def count_verdicts(judgements: Sequence[Judgement]) -> str:
     counts = Counter(judgement.verdict for judgement in judgements)
     return ", ".join(f"{counts[verdict]} {verdict}" for verdict in VERDICTS)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from policybench.reproduction.claims import Claim
+from policybench.reproduction.claims import Claim, rough
 from policybench.running.jobs import Job
 from policybench.running.planning import plan
 from policybench.running.store import is_complete
@@ -31,7 +31,7 @@ def cost_statement(claims: Sequence[Claim], jobs: Sequence[Job], results: Path) 
     left = [hours[job.label] for job in jobs if not is_complete(job.folder(results))]
     statement = f"{len(left)} of {len(jobs)} runs to train"
     if known := [run for run in left if run]:
-        statement += f": roughly {sum(known):.2g} core-hours"
+        statement += f": roughly {rough(sum(known))} core-hours"
     if without := len(left) - len(known):
         statement += f"; no cost is known for {without} of them (set hours_per_million)"
     return statement
