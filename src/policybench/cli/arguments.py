@@ -56,6 +56,14 @@ def add_settings_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_suite_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--algorithms", nargs="+", metavar="A", help="only these; a file joins the suite")
+    add("--tasks", nargs="+", metavar="ID", help="only these")
+    add("--steps", type=count, metavar="N", help="the budget for every task")
+    add("--jobs", type=count, metavar="N", help="runs at a time (default: the number of cores)")
+
+
 def add_execution_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--compile",

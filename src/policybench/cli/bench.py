@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from policybench.cli.arguments import add_execution_options, count
+from policybench.cli.arguments import add_execution_options, add_suite_options, count
 from policybench.errors import UsageError
 from policybench.files import safe_name
 
@@ -11,11 +11,9 @@ from policybench.files import safe_name
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("suite", nargs="?", default="quick", help="a built-in name or a TOML file (default: quick)")
-    add("--algorithms", nargs="+", metavar="A", help="only these; a file joins the suite")
-    add("--tasks", nargs="+", metavar="ID", help="only these")
+    add_suite_options(parser)
+    add("--preset", nargs="+", default=[], metavar="NAME", help="more presets, such as tune writes")
     add("--seeds", type=count, metavar="COUNT", help="seeds for each algorithm and task")
-    add("--steps", type=count, metavar="N", help="the budget for every task")
-    add("--jobs", type=count, metavar="N", help="runs at a time (default: the number of cores)")
     add("--results", type=Path, metavar="DIR", help="default: results/runs/SUITE")
     add("--out", type=Path, metavar="DIR", help="for the report (default: reports/local/SUITE)")
     add("--anchors", type=Path, metavar="FILE", help="random and reference scores of more tasks")
@@ -35,7 +33,7 @@ def run(args: argparse.Namespace) -> int:
     from policybench.running.runner import Backend, run_jobs
     from policybench.running.suites import load_suite, plan_suite
 
-    suite, anchors = load_suite(args.suite), load_anchors(args.anchors)
+    suite, anchors = load_suite(args.suite, args.preset), load_anchors(args.anchors)
     results = args.results or Path("results/runs", safe_name(suite.name))
     out = args.out or Path("reports/local", safe_name(suite.name))
     for folder in (results, out):
@@ -66,7 +64,7 @@ def run(args: argparse.Namespace) -> int:
 def _rerun_command(args: argparse.Namespace) -> list[str]:
     """With the options that decide the results, and none that belong to this machine."""
     command = ["policybench", "bench", args.suite]
-    for name in ("algorithms", "tasks", "seeds", "steps"):
+    for name in ("algorithms", "tasks", "seeds", "steps", "preset"):
         if value := getattr(args, name):
             command += [f"--{name}", *map(str, value if isinstance(value, list) else [value])]
     command += ["--no-compile"] if args.compile is False else []

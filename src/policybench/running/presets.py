@@ -16,7 +16,7 @@ Settings = dict[str, dict[str, Any]]
 
 
 class Tuning(Table):
-    """What `policybench tune` spent on finding an algorithm's settings."""
+    """What `policybench tune` spent on finding an algorithm's settings for a task."""
 
     trials: PositiveInt
     seeds: PositiveInt
@@ -25,7 +25,7 @@ class Tuning(Table):
 
 class Preset(Table):
     settings: Settings
-    tuning: dict[str, Tuning]
+    tuning: dict[str, dict[str, Tuning]]  # by algorithm and task
 
 
 def find_toml(kind: str, name: str, relative_to: Path = Path()) -> Path:

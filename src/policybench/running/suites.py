@@ -9,12 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import gymnasium
 from pydantic import BeforeValidator, Field
 
 from policybench.errors import UsageError, unknown
 from policybench.files import read_toml
 from policybench.running.jobs import Job
 from policybench.running.presets import Preset, Settings, find_toml, load_preset, settings_for
+from policybench.running.search_spaces import Search
 from policybench.running.sources import built_in_algorithms, resolve_algorithm
 from policybench.validation import Table, validate
 
@@ -54,6 +56,7 @@ class SuiteFile(Table):
     eval_actions: Literal["deterministic", "sampled"] = "deterministic"
     presets: tuple[str, ...] = ()
     settings: Settings = Field(default_factory=dict)
+    search: dict[str, dict[str, Search]] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -78,15 +81,15 @@ class Suite:
         layers = [*(preset.settings for preset in self.presets), self.file.settings]
         return settings_for(layers, [entry.like, entry.label], task) | entry.settings
 
-    def context(self, entry: Entry) -> dict[str, Any]:
-        tuned = [
-            p.tuning[n] for p in self.presets for n in (entry.like, entry.label) if n in p.tuning
-        ]
-        context = {"variant_of": entry.versus, "tuning": tuned and tuned[-1].model_dump()}
-        return {key: value for key, value in context.items() if value}
+    def context(self, entry: Entry, task: str) -> dict[str, Any]:
+        context: dict[str, Any] = {"variant_of": entry.versus} if entry.versus else {}
+        for preset, name in itertools.product(self.presets, (entry.like, entry.label)):
+            if tuning := preset.tuning.get(name, {}).get(task):
+                context["tuning"] = tuning.model_dump()
+        return context
 
 
-def load_suite(name: str | Path) -> Suite:
+def load_suite(name: str | Path, more_presets: Sequence[str] = ()) -> Suite:
     path = find_toml("suite", str(name))
     file = validate(SuiteFile, read_toml(path), str(path))
     try:
@@ -94,7 +97,8 @@ def load_suite(name: str | Path) -> Suite:
         labels = {entry.algorithm: entry.label for entry in entries}
         entries += [e for variant in file.variants for e in _expand(variant, path.parent, labels)]
         presets = [load_preset(preset, path.parent) for preset in file.presets]
-        _check_names(file, entries)
+        presets += map(load_preset, more_presets)
+        _check_names(file, entries, presets)
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
     return Suite(path.stem, file, entries, presets)
@@ -122,28 +126,32 @@ def _expand(variant: Variant, folder: Path, labels: dict[str, str]) -> Iterator[
         yield Entry(label, algorithm, like, other, variant.settings | point)
 
 
-def _check_names(file: SuiteFile, entries: list[Entry]) -> None:
+def _check_names(file: SuiteFile, entries: list[Entry], presets: list[Preset]) -> None:
+    """A misspelt name would otherwise leave its settings unused, without a word."""
     labels = [entry.label for entry in entries]
     if not labels:
         raise UsageError("name at least one algorithm or variant")
     for name, count in (Counter(labels) | Counter(file.tasks)).items():
         if count > 1:
             raise UsageError(f"{name!r} is listed twice; give each variant a name of its own")
-    known = dict.fromkeys([*labels, *(entry.like for entry in entries)])
-    tables = [key for t in file.settings.values() for key in t if isinstance(t[key], dict)]
+    in_suite = [*labels, *(entry.like for entry in entries)]
+    anywhere = [*labels, *(Path(e.algorithm).stem for e in entries), *built_in_algorithms()]
+    preset_tasks = [task for p in presets for task in _tasks_in(p.settings) if ":" not in task]
     for kind, names, valid in (
         ("algorithm in versus", [entry.versus for entry in entries if entry.versus], labels),
-        (
-            "algorithm in like",
-            [v.like for v in file.variants if v.like],
-            [*labels, *built_in_algorithms()],
-        ),
-        ("algorithm in settings", file.settings, known),
-        ("task in budgets or settings", [*file.budgets, *tables], file.tasks),
+        ("algorithm in like", [entry.like for entry in entries], anywhere),
+        ("algorithm in settings or search", [*file.settings, *file.search], in_suite),
+        ("task in budgets or settings", [*file.budgets, *_tasks_in(file.settings)], file.tasks),
+        ("algorithm in a preset", [name for p in presets for name in p.settings], anywhere),
+        ("task in a preset", preset_tasks, [*file.tasks, *gymnasium.registry]),
     ):
         for name in names:
             if name not in valid:
                 raise unknown(kind, name, valid)
+
+
+def _tasks_in(settings: Settings) -> list[str]:
+    return [key for own in settings.values() for key in own if isinstance(own[key], dict)]
 
 
 def select_entries(suite: Suite, names: Sequence[str] | None) -> list[Entry]:
@@ -195,7 +203,8 @@ def plan_suite(
                 compiled=compiled,
                 device=device,
                 suite=suite.name,
-                context=suite.context(entry) | ({"command": list(command)} if command else {}),
+                context=suite.context(entry, task)
+                | ({"command": list(command)} if command else {}),
             )
         except UnsupportedActions as refusal:
             refusals.append(refusal)
