@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch import nn
 from torch.nn import functional
-from training_helpers import ALGORITHMS, train, weights
+from training_helpers import ALGORITHMS, new_run, train, weights
 
 from policybench.errors import TrainingError
 from policybench.training.fast.update import CompiledUpdate, plain_update
@@ -93,6 +93,7 @@ def test_training_agrees_with_the_plain_path_to_rounding(name, task):
     torch.testing.assert_close(weights(compiled), weights(plain), rtol=0, atol=2e-5)
     recordings = [r for update in compiled._updates for r in update._recordings.values()]
     assert bool(recordings) == (not name.startswith("reinforce"))
+    assert all(update._times_recorded <= 2 for update in compiled._updates)
     assert not any(recording.program.left_to_pytorch for recording in recordings)
 
 
@@ -129,12 +130,47 @@ def test_an_update_that_reads_a_tensor_runs_as_written(read):
     assert [update(torch.tensor(x))["total"] for x in (1.0, -1.0, -1.0)] == [1, 0, -1]
 
 
-@pytest.mark.parametrize("changed", [2.0, torch.tensor(2.0)])
-def test_a_value_that_changes_behind_the_recording_fails_the_run(changed):
-    scale = [torch.tensor(1.0) if isinstance(changed, torch.Tensor) else 1.0]
-    update = CompiledUpdate(lambda x: {"scaled": x * scale[0]})
+@pytest.mark.parametrize("kind", [float, torch.tensor])
+def test_a_variable_that_changes_for_one_call_is_seen(kind):
+    scale, table = kind(1.0), {"shift": 0.0}
+
+    def scaled(x):
+        return x * scale
+
+    update, results = CompiledUpdate(lambda x: {"y": scaled(x) + table["shift"]}), []
+    for call in range(7):
+        if call in (3, 4):
+            scale = kind(2.0 if call == 3 else 1.0)
+        table["shift"] = 10.0 if call == 5 else 0.0
+        results.append(update(torch.ones(()))["y"])
+    assert results == [1, 1, 1, 2, 1, 11, 1]
+
+
+def test_a_counter_inside_an_update_counts():
+    count = 0
+
+    def update(x):
+        nonlocal count
+        count += 1
+        return {"y": x * (count % 5 == 0)}
+
+    compiled = CompiledUpdate(update)
+    assert [compiled(torch.ones(()))["y"] for _ in range(6)] == [0, 0, 0, 0, 1, 0]
+
+
+def test_an_update_may_read_the_step():
+    run = new_run("CartPole-v1", compiled=True)
+    update = run.update(lambda: {"remaining": torch.ones(()) * run.remaining()})
+    for run.environments.step, expected in ((0, 1), (0, 1), (0, 1), (50, 0.5), (75, 0.25)):
+        assert update()["remaining"] == expected
+
+
+def test_an_attribute_that_changes_behind_the_recording_fails_the_run():
+    holder = nn.Module()
+    holder.scale = 1.0
+    update = CompiledUpdate(lambda x: {"scaled": x * holder.scale})
     for _ in range(3):
         update(torch.ones(()))
-    scale[0] = changed
+    holder.scale = 2.0
     with pytest.raises(TrainingError, match="pass it as an argument"):
         update.verify()

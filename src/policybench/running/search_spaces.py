@@ -42,7 +42,7 @@ class Search(Table):
 
 def default_space(config: dict[str, Any]) -> dict[str, Search]:
     """The options that matter most, where the algorithm has them."""
-    space = {
+    space: dict[str, Search] = {
         name: Search(low=config[name] / 10, high=config[name] * 10, log=True)
         for name in ("learning_rate", "critic_learning_rate", "tau")
         if name in config

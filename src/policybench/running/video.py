@@ -32,31 +32,31 @@ def record(act: "Act", task: "Task", seed: int, step: int, sampled: bool, path: 
     """The first episode of the evaluation at that step. Returns the number of frames."""
     import imageio.v2 as imageio
 
-    from policybench.training.evaluation import separate_environment
-    from policybench.training.streams import stream
+    from policybench.training.evaluation import evaluate
 
-    purpose = f"evaluation at {step}"
-    source = stream(seed, f"{purpose}: actions") if sampled else None
+    frames = 0
+    writer: Any = None
+
+    def add_frame(env: Any) -> None:
+        nonlocal frames, writer
+        if writer is None:
+            rate = env.metadata.get("render_fps", 30)
+            gif: dict[str, Any] = {"duration": 1000 / rate, "loop": 0}
+            options = gif if path.suffix.lower() == ".gif" else {"fps": rate, "macro_block_size": 2}
+            writer = imageio.get_writer(draft, **options)
+        if frames < MAX_FRAMES:
+            writer.append_data(env.render())
+            frames += 1
+
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        with (
-            tempfile.TemporaryDirectory(dir=path.parent) as scratch,
-            separate_environment(task, seed, purpose, render_mode="rgb_array") as env,
-        ):
-            rate, draft = env.env.metadata.get("render_fps", 30), Path(scratch, path.name)
-            gif = path.suffix.lower() == ".gif"
-            options: dict[str, Any] = (
-                {"duration": 1000 / rate, "loop": 0}
-                if gif
-                else {"fps": rate, "macro_block_size": 2}
-            )
-            frames = 0
-            writer: Any = imageio.get_writer(draft, **options)
-            with writer:
-                while frames < MAX_FRAMES and (frames == 0 or env.time > 0):
-                    writer.append_data(env.env.render())
-                    env.step(act(env.observation, source))
-                    frames += 1
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            draft = Path(scratch, path.name)
+            try:
+                evaluate(act, task, seed, step, 1, sampled, add_frame)
+            finally:
+                if writer is not None:
+                    writer.close()
             draft.replace(path)
     except Exception as error:
         cause = " ".join(str(error).split())[:200]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
+import gymnasium
 import numpy as np
 
 from policybench.training.environments import Environment, Environments
@@ -27,16 +28,25 @@ def separate_environment(
 
 
 def evaluate(
-    act: Act, task: Task, seed: int, step: int, episodes: int, sampled: bool
+    act: Act,
+    task: Task,
+    seed: int,
+    step: int,
+    episodes: int,
+    sampled: bool,
+    on_frame: Callable[[gymnasium.Env[Any, Any]], None] | None = None,
 ) -> list[float]:
     """The returns of whole episodes. They depend on the seed and step, not on other evaluations."""
     purpose = f"evaluation at {step}"
     source = stream(seed, f"{purpose}: actions") if sampled else None
     returns = []
-    with separate_environment(task, seed, purpose) as env:
+    rendering = {"render_mode": "rgb_array"} if on_frame else {}
+    with separate_environment(task, seed, purpose, **rendering) as env:
         for _ in range(episodes):
             total, ended = 0.0, False
             while not ended:
+                if on_frame:
+                    on_frame(env.env)
                 _, reward, terminated, truncated = env.step(act(env.observation, source))
                 total, ended = total + reward, terminated or truncated
             returns.append(total)

@@ -71,6 +71,9 @@ class Run:
     @property
     def step(self) -> int:
         """Environment steps taken so far."""
+        for update in self._updates:
+            if update.recording_now:
+                update.also_reads = lambda: self.environments.step
         return self.environments.step
 
     def remaining(self, horizon: int = 0) -> float:
@@ -100,7 +103,7 @@ class Run:
     ) -> Callable[Arguments, dict[str, float]]:
         """Marks a gradient step, to be replayed fast. The scalars that it returns are logged.
 
-        All that changes between calls must be a tensor or an argument: see docs/performance.md.
+        What changes between calls is best passed as an argument: see docs/performance.md.
         """
         step: Callable[..., dict[str, float]] = plain_update(function)
         if self.setup.compiled:

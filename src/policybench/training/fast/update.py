@@ -11,12 +11,14 @@ from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
 from policybench.errors import TrainingError
+from policybench.training.fast.guards import Guard, unchanged
 from policybench.training.fast.program import Program
 from policybench.training.fast.tracing import Trace
 
 Update = Callable[..., Mapping[str, Tensor]]
 # Programs hold their memory, so an update whose shapes keep changing must not keep them all.
 MAX_PROGRAMS = 8
+OFTEN = 100
 
 
 def _flushing_denormals(call: Callable[..., dict[str, float]]) -> Callable[..., dict[str, float]]:
@@ -85,28 +87,23 @@ class CompiledUpdate:
         self._function = function
         self._recordings: dict[tuple[Any, ...], _Recording] = {}
         self._plain: Callable[..., dict[str, float]] | None = None
+        self._guard: Guard | None = None
+        self._recorded_with: list[Any] = []
+        self._times_recorded = 0
+        self.recording_now = False
+        # Set while recording, by what the update read and a guard cannot see: the run's step.
+        self.also_reads: Callable[[], Any] | None = None
 
     @_flushing_denormals
     def __call__(self, *arguments: Any, **named: Any) -> dict[str, float]:
         if self._plain is not None:
             return self._plain(*arguments, **named)
+        self._forget_outdated()
         leaves = list(_leaves((*arguments, *named.values())))
         key = (*map(_kind, leaves), *named)
-        recording = self._recordings.get(key)
-        if recording is None:
-            recording = _Recording(self._function, arguments, named)
-            if recording.trace.obstacle:
-                logging.getLogger(__name__).warning(
-                    "%s uses %s, which cannot be replayed, so it runs in plain PyTorch",
-                    self._function.__name__,
-                    recording.trace.obstacle,
-                )
-                self._plain, self._recordings = plain_update(self._function), {}
-                return dict(zip(recording.names, recording.trace.result.tolist(), strict=True))
-            recording.trace.undo()
-            if len(self._recordings) == MAX_PROGRAMS:
-                self._verify(self._recordings.pop(next(iter(self._recordings))))
-            self._recordings[key] = recording
+        recording = self._recordings.get(key) or self._record(key, arguments, named)
+        if self._plain is not None:  # recording it was this call
+            return dict(zip(recording.names, recording.trace.result.tolist(), strict=True))
         recording.load(leaves)
         recording.calls += 1
         if recording.calls == recording.next_check:
@@ -115,8 +112,46 @@ class CompiledUpdate:
         recording.program.run()
         return dict(zip(recording.names, recording.program.result.tolist(), strict=True))
 
+    def _python_values(self) -> list[Any]:
+        self._guard = self._guard or Guard(self._function)
+        return [*self._guard.read(), self.also_reads and self.also_reads()]
+
+    def _forget_outdated(self) -> None:
+        if self._recordings and not unchanged(self._recorded_with, self._python_values()):
+            self._recordings = {}
+
+    def _record(
+        self, key: tuple[Any, ...], arguments: tuple[Any, ...], named: dict[str, Any]
+    ) -> _Recording:
+        before = self._python_values()
+        self.recording_now = True
+        try:
+            recording = _Recording(self._function, arguments, named)
+        finally:
+            self.recording_now = False
+        self._recorded_with = self._python_values()
+        obstacle = recording.trace.obstacle
+        if not unchanged(before[:-1], self._recorded_with[:-1]):
+            obstacle = "a Python value that it changes"
+        if obstacle:
+            self._warn(f"uses {obstacle}, which cannot be replayed, so it runs in plain PyTorch")
+            self._plain, self._recordings = plain_update(self._function), {}
+            return recording
+        recording.trace.undo()
+        self._times_recorded += 1
+        if self._times_recorded == OFTEN:
+            self._warn("keeps being recorded anew, which is slow; pass what changes as a tensor")
+        if len(self._recordings) == MAX_PROGRAMS:
+            self._verify(self._recordings.pop(next(iter(self._recordings))))
+        self._recordings[key] = recording
+        return recording
+
+    def _warn(self, text: str) -> None:
+        logging.getLogger(__name__).warning("%s %s", self._function.__name__, text)
+
     def verify(self) -> None:
-        """Fail if the function no longer does what was recorded."""
+        """Fail if the function no longer does what was recorded, for a reason no guard saw."""
+        self._forget_outdated()
         for recording in self._recordings.values():
             self._verify(recording)
 
@@ -125,8 +160,8 @@ class CompiledUpdate:
         again.undo()
         if again.signature() != recording.program.signature:
             raise TrainingError(
-                f"{self._function.__name__} reads a Python value or a tensor that has been "
-                "replaced since it was recorded; pass it as an argument, or use --no-compile"
+                f"{self._function.__name__} reads an attribute, or draws a number, that has "
+                "changed since it was recorded; pass it as an argument, or use --no-compile"
             )
 
 
