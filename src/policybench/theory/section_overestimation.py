@@ -10,8 +10,10 @@ from scipy import stats
 from policybench.reporting.escaping import for_figure
 from policybench.reporting.page import Page
 from policybench.reporting.style import BLACK, in_order, short_numbers, styles
-from policybench.theory.drawing import panels
+from policybench.theory.drawing import number, panels
 from policybench.theory.overestimation import REFERENCE, Study
+
+LINEAR_RANGE = 30
 
 
 class Interval(NamedTuple):
@@ -61,24 +63,37 @@ def add_overestimation(page: Page, study: Study | None) -> None:
     )
     page.bullets(_finding(name, late) for name in names)
     page.text(_start_caveat(values, early))
+    final = by_seed("bias", steps[-1:])
+    signs = [
+        f"{name} {Interval.of(final[name]).verdict('above', 'below', 'not clearly off')} "
+        f"({(final[name] > 0).sum()} of {len(final)} seeds above)"
+        for name in names
+    ]
+    page.text(
+        "One evaluation at which a policy fails can outweigh the rest of the last third. At the "
+        f"last evaluation alone, the critics against the true value are: {'; '.join(signs)}. This "
+        "view was added after the first results were seen, so it is a hint and not a test."
+    )
     page.figure(
         _curves(values, names),
         "overestimation",
         "Means over the states of fresh episodes of the deterministic policy, whose return is "
         "followed past the time limit. TD3's estimate is that of its first critic. Thick lines "
-        "are means over seeds, and thin lines single seeds.",
+        "are means over seeds, and thin lines single seeds. The scale is logarithmic beyond "
+        f"±{LINEAR_RANGE}.",
     )
     columns = {
         "Bias, first third": early,
         "Bias, last third": late,
+        "Bias, last evaluation": final,
         "Episode return, last third": by_seed("return", steps[-third:]),
     }
     table = {
         title: [str(Interval.of(seeds[name])) for name in names] for title, seeds in columns.items()
     }
     page.table(pd.DataFrame({"Algorithm": names, **table}), _provenance(study))
-    for note in study.results.notes:
-        page.text(note)
+    if study.results.notes:
+        page.text(" ".join(study.results.notes))
 
 
 def _finding(name: str, late: pd.DataFrame) -> str:
@@ -99,7 +114,7 @@ def _start_caveat(values: pd.DataFrame, early: pd.DataFrame) -> str:
     first = values[values["step"] == values["step"].min()]
     high = sum(Interval.of(early[name]).low > 0 for name in early)
     return (
-        f"At the first evaluation the critics say {first['value_estimate'].mean():.0f} on average "
+        f"At the first evaluation the critics say {first['value_estimate'].mean():z.0f} on average "
         f"and the true value is {first['value_monte_carlo'].mean():.0f}; {high} of "
         f"{early.shape[1]} algorithms overestimate in the first third. A new critic starts near 0 "
         "and moves only as fast as its target network, which TD3's delay slows too. So a bias here "
@@ -124,12 +139,15 @@ def _curves(values: pd.DataFrame, names: list[str]) -> Figure:
         axes.sharey(all_axes[0])
         together.plot(own.groupby("step")["bias"].mean(), color=colour)
     together.axhline(0, color=BLACK, linewidth=0.6)
-    together.set_yscale("symlog", linthresh=20)
     together.set(title="critic − Monte Carlo", ylabel="Bias")
     all_axes[0].legend()
     for axes in all_axes:
         axes.set_xlabel("Step")
         axes.xaxis.set_major_formatter(short_numbers())
+        axes.set_yscale("symlog", linthresh=LINEAR_RANGE, linscale=2)
+        axes.set_yticks([-1000, -100, -LINEAR_RANGE, -10, 0, 10, LINEAR_RANGE, 100, 1000])
+        axes.yaxis.set_major_formatter(lambda value, _: number(value))
+        axes.autoscale(axis="y")
     for axes in all_axes[len(names) + 1 :]:
         axes.remove()
     return figure
