@@ -12,7 +12,8 @@ POLICYBENCH := $(BIN)/policybench
 # $(call one,--flag,VALUE) passes a value as one word, $(call many,...) as several; none if empty.
 quote = '$(subst ','\'',$(1))'
 one = $(if $(2),$(1) $(call quote,$(2)))
-many = $(if $(2),$(1) $(foreach word,$(2),$(call quote,$(word))))
+comma := ,
+many = $(if $(2),$(1) $(foreach word,$(subst $(comma), ,$(2)),$(call quote,$(word))))
 NARROW = $(call many,--algorithms,$(ALGORITHMS)) $(call many,--tasks,$(TASKS)) $(call one,--jobs,$(JOBS))
 BENCH_SUITE = $(or $(SUITE),quick)
 SUITE_NAME = $(basename $(notdir $(BENCH_SUITE)))
@@ -58,7 +59,7 @@ report: setup ## Rebuild reports/ from results/, with no training [ARGS]
 	$(POLICYBENCH) report results/quick --out reports/quick --title 'The quick suite'
 	$(POLICYBENCH) report results/classic --out reports/classic --title 'The classic suite'
 	$(POLICYBENCH) theory --out reports/theory
-	$(POLICYBENCH) reproduce --no-train --out reports/reproduce $(ARGS)
+	$(POLICYBENCH) reproduce --from-saved $(ARGS)
 
 reproduce: setup ## Rerun published experiments and judge their claims [CLAIM JOBS ARGS]
 	$(POLICYBENCH) reproduce $(call many,,$(CLAIM)) $(call one,--jobs,$(JOBS)) $(ARGS)

@@ -168,6 +168,9 @@ def test_out_is_never_overwritten(capsys):
     assert main([*command, "a", "--seed", "1"]) == 2
     assert "differs in seed" in capsys.readouterr().err
     assert (outputs("a"), Path("a/run.json").read_bytes()) == before
+    Path("a/evaluations.csv").write_bytes(before[0]["evaluations.csv"][:-5])
+    assert main([*command, "a"]) == 0  # a damaged run is trained again
+    assert outputs("a") == before[0]
     Path("a/run.json").unlink()
     assert main([*command, "a"]) == 2
 

@@ -115,7 +115,7 @@ def _cleanrl_run(folder: Path, files: list[Path]) -> Run:
     try:
         from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
     except ImportError:
-        raise UsageError("TensorBoard logs need `pip install 'policybench[tensorboard]'`") from None
+        raise UsageError("install policybench with its tensorboard extra to read this") from None
     episodes = []
     for path in files:
         with _reading(path, "a TensorBoard log"):

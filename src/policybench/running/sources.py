@@ -66,6 +66,8 @@ def local_sources(name: str, path: Path, root: Path) -> Sources:
 def foreign_imports(sources: Sources) -> set[str]:
     """The top-level names imported from neither these files, the standard library nor us."""
     imports = {module for name, source in sources.items() for module in _imports(name, source)}
+    if "gymnasium.envs.mujoco" in imports:
+        imports.add("mujoco")
     return {m for m in imports if "." not in m and m not in sources and not _is_library(m)}
 
 

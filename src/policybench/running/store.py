@@ -21,7 +21,8 @@ CHECKPOINT = "checkpoint.pt"
 OUTPUTS = ("evaluations.csv", "episodes.csv", "metrics.csv", "policy.pt")
 # In a cell's folder: names the experiment that was last asked for.
 CURRENT = "current.json"
-_REQUIRED = {"status", "step", "experiment", "label", "task", "seed", "steps", "versions", "code"}
+_REQUIRED = {"status", "step", "experiment", "label", "algorithm", "task", "task_source", "seed"}
+_REQUIRED |= {"steps", "versions", "code", "context"}
 
 
 def lock(folder: Path) -> FileLock:
@@ -73,7 +74,7 @@ class StoredRun:
     def status(self) -> str:
         """complete, running, interrupted, failed or damaged"""
         status: str = self.record.get("status", "damaged")
-        if status == "complete" and not all((self.folder / name).exists() for name in OUTPUTS):
+        if status == "complete" and not self._has_its_outputs():
             return "damaged"
         if status == "running":
             try:
@@ -84,6 +85,14 @@ class StoredRun:
             except OSError:  # a read-only copy
                 return "interrupted"
         return status
+
+    def _has_its_outputs(self) -> bool:
+        try:
+            scores = (self.folder / "evaluations.csv").read_bytes()
+            sizes = [(self.folder / name).stat().st_size for name in OUTPUTS]
+        except OSError:
+            return False
+        return all(sizes) and scores.endswith(b"\n") and b"\n%d," % self.record["steps"] in scores
 
     @property
     def stale(self) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 from policybench.errors import UsageError, unknown
 from policybench.training.environments import Environments
 from policybench.training.streams import isolated_globals, stream
-from policybench.training.tasks import Task, make
+from policybench.training.tasks import DEFAULT_TIME_LIMIT, Task, make
 
 
 class TaskCode(NamedTuple):
@@ -47,6 +47,9 @@ def check_task(task_id: str) -> TaskCode:
 
 def _check_interface(task_id: str) -> None:
     with make(task_id) as env:
+        if env.spec and env.spec.max_episode_steps is None:
+            note = "%s has no max_episode_steps, so its episodes are cut at %d steps"
+            logging.warning(note, task_id, DEFAULT_TIME_LIMIT)
         started = env.reset(seed=0)
         if not (isinstance(started, tuple) and len(started) == 2 and isinstance(started[1], dict)):
             raise UsageError("reset must return (observation, info)")
