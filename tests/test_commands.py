@@ -303,3 +303,18 @@ def test_tuning_is_equal_resumable_and_apart_from_the_reported_seeds(policybench
     assert sum(finals[json.dumps(job.config)]) == max(map(sum, finals.values()))
     assert job.seed == 1 and job.context["tuning"] == {"trials": 3, "seeds": 2, "steps": 200}
     assert main(["tune", "suite.toml", "--out", "suite.toml"]) == 2
+
+
+def test_algorithm_files_share_no_state_with_each_other_or_with_planning():
+    source = (ALGORITHMS / "reinforce.py").read_text()
+    source = source.replace("import torch\n", "import torch\nfrom helper import RATES\n")
+    source = source.replace("= 3e-3", "= RATES[0]").replace("config.learning_rate)", "RATES.pop())")
+    for folder, rate in (("a", 0.1), ("b", 0.2)):
+        Path(folder).mkdir()
+        Path(folder, f"{folder}.py").write_text("from __future__ import annotations\n" + source)
+        Path(folder, "helper.py").write_text(f"RATES = [{rate}]")
+    write_suite(["a/a.py", "b/b.py"])
+    assert [
+        job.config["learning_rate"] for job in plan_suite(load_suite("suite.toml"), seeds=1)
+    ] == [0.1, 0.2]
+    assert main(["train", "a/a.py", "--task", "CartPole-v1", *TINY]) == 0

@@ -1,7 +1,6 @@
 """Loads an algorithm from its source text, and builds its `Config` from settings."""
 
 import dataclasses
-import hashlib
 import importlib.util
 import json
 import linecache
@@ -25,8 +24,8 @@ from policybench.validation import validate
 class _Importer(MetaPathFinder, Loader):
     """Imports the text that was fingerprinted, whatever the files hold by now."""
 
-    def __init__(self, sources: Sources) -> None:
-        self.sources = sources
+    def __init__(self) -> None:
+        self.sources: Sources = {}
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if name not in self.sources:
@@ -43,13 +42,21 @@ class _Importer(MetaPathFinder, Loader):
         exec(compile(text, path, "exec"), module.__dict__)
 
 
+_IMPORTER = _Importer()
+
+
 def load_algorithm(sources: Sources) -> ModuleType:
+    """Always afresh, so that no state of an earlier use, or of another algorithm, lingers."""
+    for earlier in _IMPORTER.sources:
+        if getattr(sys.modules.get(earlier), "__loader__", None) is _IMPORTER:
+            del sys.modules[earlier]
     (_, main), *imported = sources.items()
-    name = f"policybench_algorithm_{hashlib.sha256(repr(sources).encode()).hexdigest()[:12]}"
-    if name not in sys.modules:
-        sys.meta_path.insert(0, _Importer({name: main, **dict(imported)}))
-        if str(Path(main.path).parent) not in sys.path and imported:
-            sys.path.append(str(Path(main.path).parent))  # for packages without an __init__.py
+    name = "policybench_algorithm"
+    _IMPORTER.sources = {name: main, **dict(imported)}
+    if _IMPORTER not in sys.meta_path:
+        sys.meta_path.insert(0, _IMPORTER)
+    if imported and str(Path(main.path).parent) not in sys.path:
+        sys.path.append(str(Path(main.path).parent))  # for packages without an __init__.py
     try:
         module = importlib.import_module(name)
     except Exception as error:
@@ -61,7 +68,7 @@ def load_algorithm(sources: Sources) -> ModuleType:
 
 
 def make_config(module: ModuleType, settings: Mapping[str, Any], label: str) -> Any:
-    types = typing.get_type_hints(module.Config, include_extras=True)
+    types = typing.get_type_hints(module.Config, vars(module), include_extras=True)
     names = [field.name for field in dataclasses.fields(module.Config)]
     values = {}
     for name, value in settings.items():
