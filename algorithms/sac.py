@@ -90,7 +90,6 @@ def train(config: Config, run: Run) -> None:
     optimizers = (policy_optimizer, critic_optimizer, temperature_optimizer)
     replay = Replay(run, policy, config)
 
-    @run.update
     def update_critics(batch: Batch, noise: Tensor) -> dict[str, Tensor]:
         with torch.no_grad():
             actions, log_probs = policy(batch.next_observations, noise)
@@ -102,7 +101,6 @@ def train(config: Config, run: Run) -> None:
         grad_norm = critic_optimizer.minimize(loss)
         return {"q_loss": loss, "q": q_values[0].mean(), "q_grad_norm": grad_norm}
 
-    @run.update
     def update_policy(observations: Tensor, noise: Tensor) -> dict[str, Tensor]:
         temperature = log_temperature.detach().exp()
         actions, log_probs = policy(observations, noise)
@@ -122,9 +120,12 @@ def train(config: Config, run: Run) -> None:
         }
 
     @run.update
-    def update_targets() -> dict[str, Tensor]:
-        soft_update(target_critics, critics, config.tau)
-        return {}
+    def update(batch: Batch, noise: Tensor, move_targets: bool) -> dict[str, Tensor]:
+        next_noise, own_noise = noise.chunk(2)
+        logs = update_critics(batch, next_noise) | update_policy(batch.observations, own_noise)
+        if move_targets:
+            soft_update(target_critics, critics, config.tau)
+        return logs
 
     for _ in run.iterations(critics, target_critics, log_temperature, *optimizers):
         if config.decay_learning_rate:
@@ -132,10 +133,7 @@ def train(config: Config, run: Run) -> None:
                 optimizer.scale_learning_rate(run.remaining())
         replay.collect(config.collect_steps)
         for count, batch in replay.batches(config.gradient_steps):
-            update_critics(batch, run.noise(config.batch_size))
-            update_policy(batch.observations, run.noise(config.batch_size))
-            if count % config.target_interval == 0:
-                update_targets()
+            update(batch, run.noise(2 * config.batch_size), count % config.target_interval == 0)
 
 
 if __name__ == "__main__":
