@@ -7,6 +7,7 @@ import pytest
 import torch
 from scipy import stats
 from torch import tensor
+from torch.utils._pytree import tree_map_only
 from training_helpers import ALGORITHMS, algorithm, new_run, small_config
 
 from policybench.training import rollouts
@@ -190,8 +191,11 @@ def spy_on_updates(monkeypatch, name, calls, before, **settings):
         step = real_update(run, function)
 
         def spied(*arguments):
-            seen = before(inspect.getclosurevars(function).nonlocals)
-            arrays = torch.utils._pytree.tree_map(lambda t: t.double().numpy(), arguments)
+            scope = inspect.getclosurevars(function).nonlocals
+            for inner in list(filter(inspect.isfunction, scope.values())):
+                scope |= inspect.getclosurevars(inner).nonlocals
+            seen = before(scope)
+            arrays = tree_map_only(torch.Tensor, lambda t: t.double().numpy(), arguments)
             records.append((seen, arrays, step(*arguments)))
             if len(records) == calls:
                 raise Stop
@@ -281,16 +285,16 @@ def test_sac_losses_agree_with_numpy(monkeypatch):
             q(nets[critics], observations, np.tanh(drawn)).min(0) - nets["temperature"] * log_probs
         )
 
-    records = spy_on_updates(monkeypatch, "sac", 29, networks_in, learning_rate=0.01, batch_size=64)
-    nets, (batch, noise), logged = records[-2]
-    next_values = soft_value(nets, "target_critics", batch.next_observations, noise)
+    records = spy_on_updates(monkeypatch, "sac", 10, networks_in, learning_rate=0.01, batch_size=64)
+    nets, (batch, noise, _), logged = records[-2]
+    next_values = soft_value(nets, "target_critics", batch.next_observations, noise[:64])
     targets = batch.rewards + np.where(batch.terminated, 0, 0.99 * next_values)
     errors = q(nets["critics"], batch.observations, batch.actions) - targets
     assert logged["q_loss"] == pytest.approx((errors**2).mean(1).sum() / 2, rel=1e-5)
 
-    nets, (observations, noise), logged = records[-1]
+    nets["critics"] = records[-1][0]["critics"]  # the policy's loss uses the critics just updated
     assert logged["policy_loss"] == pytest.approx(
-        -soft_value(nets, "critics", observations, noise).mean(), rel=1e-5
+        -soft_value(nets, "critics", batch.observations, noise[64:]).mean(), rel=1e-5
     )
     assert logged["entropy"] > -1 and logged["temperature"] < 1  # above its target, so α has fallen
 
