@@ -1,0 +1,3 @@
+#!/bin/sh
+set -e
+policybench bench quick
