@@ -35,7 +35,7 @@ def made_up_runs(folder, biases):
         timing = {"evaluations": [0.0] * 3}
         write_record(run, job.record() | {"status": "complete", "step": 30, "timing": timing})
         for name in OUTPUTS:
-            (run / name).touch()
+            (run / name).write_text("unused")
         estimate = -100 + biases[job.label] + job.seed - 1
         table = {"step": [10, 20, 30], "return": -200.0, "value_estimate": [0, 0, estimate]}
         pd.DataFrame(table).assign(value_monte_carlo=-100.0).to_csv(run / OUTPUTS[0], index=False)

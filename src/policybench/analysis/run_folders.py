@@ -37,8 +37,10 @@ def _read(stored: StoredRun) -> Run:
         try:
             curve = _curve(stored)
         except (OSError, ValueError):
-            status = "damaged, its evaluations.csv is missing, cut short or not numeric"
-    elif status != "damaged":
+            status = "damaged, its evaluations.csv is not a table of scores"
+    elif status == "damaged":
+        status += ", one of its files is missing or cut short"
+    else:
         status += f" at step {record['step']:,} of {record['steps']:,}"
     key = record["label"], record["task"], record["seed"]
     return Run(*key, record["steps"], curve, status, record=record)
