@@ -86,7 +86,7 @@ def contents(results):
 
 @pytest.mark.parametrize("path", ["--compile", "--no-compile"] if THOROUGH else ["--compile"])
 def test_every_algorithm_resumes_exactly_after_sigkill(tmp_path, path):
-    write_suite(tmp_path, ALGORITHMS, ["Pendulum-v1", "Ant-v5"], 600)
+    write_suite(tmp_path, ALGORITHMS, ["Pendulum-v1", "Ant-v5"], 1500)
     finish(tmp_path, "unbroken", path)
     results, killed = tmp_path / "killed", set()
     with bench(tmp_path, "killed", path, "--checkpoint-every", "0") as runner:
@@ -105,7 +105,7 @@ def test_every_algorithm_resumes_exactly_after_sigkill(tmp_path, path):
 
 
 def test_a_suite_killed_at_random_moments_ends_the_same(tmp_path):
-    write_suite(tmp_path, ["ppo", "sac", "a3c"], ["Pendulum-v1", "Hopper-v5"], 2000, KILLS // 3)
+    write_suite(tmp_path, ["ppo", "sac", "a3c"], ["Pendulum-v1", "Hopper-v5"], 3000, KILLS // 3)
     finish(tmp_path, "unbroken")
     moments = random.Random(0)
     for _ in range(KILLS):
@@ -164,7 +164,7 @@ def test_a_checkpoint_that_does_not_fit_costs_nothing_and_is_reported(one_run, t
     def small_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
-    messages = finish(folder, tmp_path, "--checkpoint-every", "0.5", preexec_fn=small_disk)
+    messages = finish(folder, tmp_path, "--checkpoint-every", "0.1", preexec_fn=small_disk)
     assert "could not save a checkpoint" in messages and "File too large" in messages
     assert contents(tmp_path) == unbroken and not list(tmp_path.rglob("*.draft"))
 
