@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 
 from policybench.cli import main
+from policybench.reproduction import evidence
 from policybench.reproduction.claims import load_claims
 from policybench.reproduction.curves import published_curve
 
@@ -134,6 +135,24 @@ def test_saving_keeps_other_claims_and_needs_no_runs_to_report(reproduce, runs, 
 
     edit("last = 5", "last = 4")
     assert "differ from the claim in metric" in reproduce("trained", "--from-saved", code=0)
+
+
+def test_two_commands_that_save_at_once_keep_both_claims(reproduce, runs, monkeypatch):
+    tables, read = Path("results/reproduce"), evidence.saved_runs
+    first, second = (evidence.local_runs(c, runs) for c in load_claims(Path("claims.toml"))[:2])
+    rival = threading.Thread(target=evidence.save, args=(second, tables))
+
+    def read_and_let_the_rival_in(folder):
+        found = read(folder)
+        if threading.current_thread() is not rival:
+            rival.start()
+            rival.join(0.5)
+        return found
+
+    monkeypatch.setattr(evidence, "saved_runs", read_and_let_the_rival_in)
+    evidence.save(first, tables)
+    rival.join()
+    assert {run.algorithm for run in read(tables)} == {"evaluated", "trained"}
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from filelock import FileLock
 
 from policybench.analysis import compact
 from policybench.analysis.results import COMPLETE, Floats, Run, tabulate, untimed_curve
@@ -62,5 +63,7 @@ def saved_runs(tables: Path) -> list[Run]:
 def save(runs: Sequence[Run], tables: Path) -> None:
     """Store these claims' runs in place of their earlier ones. Other claims stay as they are."""
     replaced = {run.algorithm for run in runs}
-    kept = [run for run in saved_runs(tables) if run.algorithm not in replaced]
-    compact.write_compact(tabulate([*kept, *runs]), tables)
+    tables.mkdir(parents=True, exist_ok=True)
+    with FileLock(tables / ".lock"):  # another command may be merging its own claims
+        kept = [run for run in saved_runs(tables) if run.algorithm not in replaced]
+        compact.write_compact(tabulate([*kept, *runs]), tables)
