@@ -4,8 +4,8 @@ import hashlib
 import os
 import re
 import tomllib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -21,16 +21,29 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
     try:
         with draft.open("wb") as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+            _to_disk(file)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
 
 
+def _to_disk(file: IO[bytes]) -> None:
+    file.flush()
+    os.fsync(file.fileno())
+
+
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as file:
         file.write(text.encode())
+
+
+def write_together(folder: Path, texts: Mapping[str, str]) -> None:
+    """Replace none of these files until all are written, so that a full disk keeps the old set."""
+    with ExitStack() as drafts:
+        for name, text in texts.items():
+            file = drafts.enter_context(replacing(folder / name))
+            file.write(text.encode())
+            _to_disk(file)
 
 
 def safe_name(text: str) -> str:

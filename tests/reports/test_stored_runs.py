@@ -1,4 +1,5 @@
 import json
+import resource
 import shutil
 import subprocess
 import sys
@@ -103,6 +104,25 @@ def test_a_baseline_overwrites_only_a_baseline(tmp_path):
     for _ in range(2):
         write_compact(results, tmp_path / "stored")
     assert load_results(tmp_path / "stored").equals(results.scores)
+
+
+@pytest.mark.parametrize(("evaluations", "beside"), [(2000, ""), (2, "x" * 20_000)])
+def test_a_baseline_that_does_not_fit_on_the_disk_leaves_the_old_one(tmp_path, evaluations, beside):
+    old = read_results([FORMAT_1])
+    write_compact(old, tmp_path, {"values.csv": "old"})
+    curve = np.random.default_rng(0).random((evaluations, 3)).cumsum(0)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            write_compact(
+                tabulate([Run("A", "T-v0", 0, 1, curve)]), tmp_path, {"values.csv": beside}
+            )
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert load_results(tmp_path).equals(old.scores)
+    assert (tmp_path / "values.csv").read_text() == "old"
+    assert len(list(tmp_path.iterdir())) == 3
 
 
 def test_format_1_still_opens():

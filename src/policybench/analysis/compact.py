@@ -7,6 +7,7 @@ evaluation, with returns at full precision, so runs that are equal bit for bit c
 import hashlib
 import json
 import re
+from collections.abc import Mapping
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -15,7 +16,7 @@ import pandas as pd
 
 from policybench.analysis.results import CURVE_COLUMNS, RUN_KEY, Results, Run
 from policybench.errors import UsageError
-from policybench.files import write_text
+from policybench.files import write_together
 
 FORMAT = 1
 INDEX = "baseline.json"
@@ -30,8 +31,11 @@ SHARED_KEYS = (
 TIMING_KEYS = ("cpu_seconds", "training_cpu_seconds", "wall_seconds")
 
 
-def write_compact(results: Results, folder: Path) -> None:
-    """Store results in `folder`, in place of an earlier baseline but of nothing else."""
+def write_compact(results: Results, folder: Path, beside: Mapping[str, str] | None = None) -> None:
+    """Store results in `folder`, in place of an earlier baseline but of nothing else.
+
+    `beside` has the texts of further files, by name, that must not part from these results.
+    """
     _refuse_other_files(folder)
     experiments: dict[str, dict[str, Any]] = {}
     numbers = []
@@ -50,9 +54,10 @@ def write_compact(results: Results, folder: Path) -> None:
     scores = results.scores.merge(results.runs[RUN_KEY].assign(experiment=numbers))[SCORE_COLUMNS]
     head = json.dumps({"format": FORMAT, "checksum": _checksum(scores), "notes": results.notes})
     lines = ",\n".join(json.dumps(experiment) for experiment in experiments.values())
+    index = f'{head[:-1]}, "experiments": [\n{lines}\n]}}\n'
+    table = scores.to_csv(index=False, lineterminator="\n")
     folder.mkdir(parents=True, exist_ok=True)
-    write_text(folder / INDEX, f'{head[:-1]}, "experiments": [\n{lines}\n]}}\n')
-    write_text(folder / SCORES, scores.to_csv(index=False, lineterminator="\n"))
+    write_together(folder, {INDEX: index, SCORES: table, **(beside or {})})
 
 
 def read_compact(folder: Path) -> tuple[list[Run], list[str]]:

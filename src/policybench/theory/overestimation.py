@@ -10,7 +10,6 @@ from policybench.analysis.compact import write_compact
 from policybench.analysis.results import COMPLETE, Results
 from policybench.analysis.sources import read_results
 from policybench.errors import UsageError
-from policybench.files import write_text
 from policybench.running.store import find_runs
 
 TABLE = "value_bias.csv"
@@ -60,9 +59,8 @@ def store_study(study: Study, folder: Path) -> None:
         _stored(folder / TABLE)  # refuses a file that is not ours to replace
     elif folder.is_dir() and any(folder.iterdir()):
         raise UsageError(f"{folder} holds other files; store the study in a new folder")
-    write_compact(study.results, folder)
     table = study.values[KEY + VALUES].to_csv(index=False, lineterminator="\n")
-    write_text(folder / TABLE, FORMAT_LINE + table)
+    write_compact(study.results, folder, beside={TABLE: FORMAT_LINE + table})
 
 
 def _logged(folder: Path) -> pd.DataFrame:
