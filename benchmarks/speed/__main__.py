@@ -18,6 +18,7 @@ from policybench.cli.arguments import count
 from policybench.running import ONE_THREAD, versions
 
 from .cases import CASES
+from .contender import peak_megabytes
 
 ENVIRONMENT = ONE_THREAD | {
     "JAX_PLATFORMS": "cpu",
@@ -96,7 +97,7 @@ def whole_run(algorithm: str, steps: int) -> list[str]:
             _, _, usage = os.wait4(run.pid, 0)
         training = json.loads(Path(out, "run.json").read_text())["timing"]["training_cpu_seconds"]
     rest = usage.ru_utime + usage.ru_stime - training
-    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    megabytes = peak_megabytes(usage)
     per_step = f"{1e6 * training / steps:,.0f}"
     return [f"`{algorithm}`", f"{steps:,}", per_step, f"{rest:.1f}", f"{megabytes:,.0f}"]
 

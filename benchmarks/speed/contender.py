@@ -13,10 +13,13 @@ from typing import Any
 from .cases import BATCH, CASES, HIDDEN, Case
 
 
+def peak_megabytes(usage: resource.struct_rusage) -> float:
+    return usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
 def pause() -> None:
     """Report the CPU time and peak memory so far, and wait for the next turn."""
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    megabytes = peak / (2**20 if sys.platform == "darwin" else 2**10)
+    megabytes = peak_megabytes(resource.getrusage(resource.RUSAGE_SELF))
     print(json.dumps({"seconds": time.process_time(), "megabytes": megabytes}), flush=True)
     if not sys.stdin.readline():
         sys.exit()

@@ -1,7 +1,6 @@
 """policybench train"""
 
 import argparse
-import sys
 from pathlib import Path
 
 from policybench.cli.arguments import add_execution_options, add_settings_option, count, index
@@ -29,7 +28,7 @@ def run(args: argparse.Namespace) -> int:
     from policybench.running.jobs import Execution
     from policybench.running.planning import plan
     from policybench.running.presets import load_preset, settings_for
-    from policybench.running.progress import Display
+    from policybench.running.progress import Display, say_failed, say_stopped
     from policybench.running.signals import stop_requests
 
     layers = [load_preset(args.preset).settings] if args.preset else []
@@ -68,10 +67,10 @@ def run(args: argparse.Namespace) -> int:
     if outcome.status == "busy":
         raise UsageError(f"another process is training in {folder}")
     if outcome.status == "interrupted":
-        print("stopped; the same command goes on from here", file=sys.stderr)
+        say_stopped()
         return 130
     if outcome.status == "failed":
-        print(f"FAILED {job.name}: {outcome.error} (log: {folder / store.LOG})", file=sys.stderr)
+        say_failed(job, outcome, folder)
         return 1
     step, score = (folder / "evaluations.csv").read_text().splitlines()[-1].split(",")[:2]
     print(f"return {float(score):.1f} at step {step}; the run is in {folder}")

@@ -1,13 +1,16 @@
 """Shows how far a set of jobs has come, and estimates the time left."""
 
+import sys
 import time
 from collections import Counter, defaultdict
 from datetime import timedelta
+from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from policybench.running.jobs import Job, Outcome
+from policybench.running.store import LOG
 
 Cell = tuple[str, str]
 
@@ -91,3 +94,11 @@ class Display:
             return summary
         workers = min(self._workers, self._total - self._ended)
         return f"{summary}, about {timedelta(seconds=round(seconds / workers))} left"
+
+
+def say_failed(job: Job, outcome: Outcome, folder: Path) -> None:
+    print(f"FAILED {job.name}: {outcome.error} (log: {folder / LOG})", file=sys.stderr)
+
+
+def say_stopped() -> None:
+    print("stopped; the same command goes on from here", file=sys.stderr)

@@ -11,7 +11,7 @@ from filelock import Timeout
 from policybench.running import store
 from policybench.running.jobs import Execution, Job, Outcome
 from policybench.running.processes import News, available_cores, run_locally
-from policybench.running.progress import Display
+from policybench.running.progress import Display, say_failed, say_stopped
 from policybench.running.signals import stop_requests
 
 Backend = Callable[[list[Job], Path, int, Execution, Event], Generator[News, None, None]]
@@ -52,10 +52,9 @@ def run_jobs(
                     failures.append((job, news))
     for job, outcome in failures:
         _record_death(job, job.folder(results), outcome)
-        log = job.folder(results) / store.LOG
-        print(f"FAILED {job.name}: {outcome.error} (log: {log})", file=sys.stderr)
+        say_failed(job, outcome, job.folder(results))
     if unfinished:
-        print("stopped; the same command goes on from here", file=sys.stderr)
+        say_stopped()
         raise KeyboardInterrupt
     return [job for job, _ in failures]
 
