@@ -12,6 +12,7 @@ from typing import Literal
 from torch import Tensor
 
 from policybench.training.networks import ValueFunction
+from policybench.training.normalizers import Normalizer
 from policybench.training.optimizers import RMSProp
 from policybench.training.options import (
     ActionBound,
@@ -43,6 +44,7 @@ class Config:
     max_grad_norm: NonNegative = 0.5  # gradients are clipped to this norm; 0 turns that off
     normalize_advantages: bool = False  # to mean 0 and standard deviation 1 in each rollout
     normalize_returns: bool = True  # the critic predicts them in standardised units
+    center_returns: bool = True  # false only divides them by their spread, which can run away
     decay_learning_rate: bool = True  # linearly, to zero
     decay_steps: CountOrZero = 0  # the step at which it reaches zero; 0 means the budget
     normalize_observations: bool = True  # by their running mean and standard deviation
@@ -101,7 +103,8 @@ def value_loss(values: Tensor, targets: Tensor) -> Tensor:
 
 def train(config: Config, run: Run) -> None:
     policy = stochastic_policy(run.task, config)
-    critic = ValueFunction(run.task, config, config.normalize_returns)
+    critic = ValueFunction(run.task, config, config.normalize_returns and config.center_returns)
+    uncentered_returns = Normalizer()  # while it has seen none, its spread is 1
     optimizer = RMSProp(
         policy,
         critic,
@@ -129,12 +132,13 @@ def train(config: Config, run: Run) -> None:
             "grad_norm": optimizer.minimize(loss),
         }
 
-    for _ in run.iterations(critic, optimizer):
+    for _ in run.iterations(critic, optimizer, uncentered_returns):
         if config.decay_learning_rate:
             optimizer.scale_learning_rate(run.remaining(config.decay_steps))
         rollout = collector.collect(config.rollout_steps)
-        values = critic.predict(rollout.observations)
-        next_values = critic.predict(rollout.next_observations)
+        scale = float(uncentered_returns.std)
+        values = scale * critic.predict(rollout.observations)
+        next_values = scale * critic.predict(rollout.next_observations)
         steps = (rollout.rewards, values, next_values, rollout.terminated)
         if config.advantage == "gae":
             advantages = gae(*steps, rollout.last, config.gamma, config.gae_lambda)
@@ -144,7 +148,9 @@ def train(config: Config, run: Run) -> None:
             advantages = k_step_advantages(deltas, rollout.last, config.gamma, k)
         returns = advantages + values
         run.log(explained_variance=explained_variance(values, returns))
-        update(rollout.observations, rollout.actions, advantages, critic.targets(returns))
+        update(rollout.observations, rollout.actions, advantages, critic.targets(returns / scale))
+        if config.normalize_returns and not config.center_returns:
+            uncentered_returns.update(returns.cpu().numpy())
 
 
 if __name__ == "__main__":

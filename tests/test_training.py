@@ -12,6 +12,7 @@ from training_helpers import (
     OFF_POLICY,
     ON_POLICY,
     Counter,
+    algorithm,
     new_run,
     register,
     small_config,
@@ -105,6 +106,17 @@ def test_batches_of_one_and_one_step_episodes_stay_finite(name, steps):
         "normalize_advantages": True,
     }
     assert weights(train(name, register(Counter, length=1), steps, settings)).isfinite().all()
+
+
+def test_a2c_can_scale_its_targets_by_earlier_returns_without_centring(monkeypatch):
+    a2c, seen = algorithm("a2c"), []
+    value_loss = a2c.value_loss
+    monkeypatch.setattr(a2c, "value_loss", lambda *pair: seen.append(pair[1]) or value_loss(*pair))
+    whole_episodes = {"envs": 1, "rollout_steps": 3, "gamma": 1.0, "gae_lambda": 1.0}
+    train("a2c", register(Counter), 6, whole_episodes | {"center_returns": False})
+    returns = np.array([6, 5, 3])
+    assert seen[0].tolist() == pytest.approx(returns)
+    assert seen[1].tolist() == pytest.approx(returns / (14 / 9) ** 0.5)
 
 
 def test_critics_give_one_number_per_row():

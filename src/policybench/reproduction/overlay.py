@@ -19,7 +19,8 @@ PANEL_HEIGHT = 1.25
 
 
 def overlay(judgements: Sequence[Judgement], curves: Mapping[str, Curve | None]) -> Figure:
-    columns = len(judgements) if len(judgements) < 4 else 3 if len(judgements) < 10 else 4
+    # Three columns line the standard claims up by task.
+    columns = min(len(judgements), 3) if len(judgements) <= 18 else 4
     rows = math.ceil(len(judgements) / columns)
     width = style.PAGE_WIDTH if columns > 1 else style.COLUMN_WIDTH
     with style.theme():
