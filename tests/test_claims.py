@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from policybench.analysis.results import Run
 from policybench.reproduction.claims import Published, load_claims, select
 from policybench.reproduction.curves import published_curve
 from policybench.reproduction.downloads import fetch
 from policybench.reproduction.evidence import training_curve
+from policybench.reproduction.judging import Judgement
+from policybench.reproduction.overlay import overlay
 from policybench.reproduction.verdicts import compare
 from policybench.running.loading import load_algorithm, make_config
 from policybench.running.sources import algorithm_sources
@@ -52,6 +55,17 @@ def test_no_spread_and_a_mean_near_zero():
     assert compare([499, 499], published(500, 0, 3)).verdict == "below"
     assert compare([1, 2], published(1, 10, 3)).interval is None
     assert compare([1, 2], published(0, 10, 3)).ratio is None
+
+
+@pytest.mark.parametrize(("share", "label"), [(0.7, "consistent, at 70%"), (0.9, "consistent")])
+def test_the_overlay_names_a_shortfall_that_passes_the_test(share, label):
+    [claim] = select(load_claims(), ["tianshou-a2c-halfcheetah"])
+    published, steps = claim.entry.published, claim.entry.steps
+    scores = [share * published.mean + offset for offset in (-500, 500)]
+    curves = [np.array([[steps, score, 0]]) for score in scores]
+    runs = [Run(claim.id, claim.entry.task, seed, steps, curves[seed]) for seed in (0, 1)]
+    figure = overlay([Judgement(claim, runs, scores, compare(scores, published))], {claim.id: None})
+    assert [text.get_text() for text in figure.axes[0].texts] == [label]
 
 
 def test_training_scores_use_only_the_episodes_in_their_window():

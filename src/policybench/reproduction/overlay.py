@@ -12,6 +12,7 @@ from policybench.reporting import style
 from policybench.reporting.escaping import for_figure
 from policybench.reproduction.curves import Curve, curve_of
 from policybench.reproduction.judging import Judgement
+from policybench.reproduction.summary import falls_short
 from policybench.reproduction.verdicts import BELOW
 
 OURS, THEIRS = style.BLUE, style.ORANGE
@@ -48,11 +49,12 @@ def _panel(axes: Axes, judgement: Judgement, theirs: Curve | None) -> None:
         (1.09, entry.published, THEIRS, "s"),
     ):
         axes.errorbar(offset * entry.steps, side.mean, side.spread, color=colour, marker=marker)
-    below = judgement.verdict == BELOW
     axes.set_title(for_figure(judgement.claim.id), fontsize=6, pad=3)
-    colour, weight = (style.VERMILION, "bold") if below else (style.BLACK, "normal")
+    short = falls_short(judgement)
+    flagged = short or judgement.verdict == BELOW
+    colour, weight = (style.VERMILION, "bold") if flagged else (style.BLACK, "normal")
     axes.annotate(
-        judgement.verdict,
+        f"{judgement.verdict}, at {found.ratio:.0%}" if short else judgement.verdict,
         (0.87, 0.05),
         xycoords="axes fraction",
         ha="right",

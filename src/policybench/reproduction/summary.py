@@ -32,10 +32,15 @@ def verdict_table(judgements: Sequence[Judgement]) -> pd.DataFrame:
     return pd.DataFrame([_row(judgement) for judgement in judgements])
 
 
+def falls_short(judgement: Judgement) -> bool:
+    found, published = judgement.comparison, judgement.claim.entry.published
+    return found is not None and published.mean > 0 and found.mean < SHORTFALL * published.mean
+
+
 def remarks(judgement: Judgement) -> list[str]:
     found, published = judgement.comparison, judgement.claim.entry.published
     lines = [f"Not run: {judgement.reason}."] if judgement.reason else []
-    if found and published.mean > 0 and found.mean < SHORTFALL * published.mean:
+    if falls_short(judgement):
         lines.append(f"Our mean is under {SHORTFALL:.0%} of the published one.")
     if found and published.mean < 0:
         lines.append("The published mean is negative, so a ratio under 1 is a better score.")
