@@ -106,7 +106,9 @@ def test_a_baseline_overwrites_only_a_baseline(tmp_path):
     assert load_results(tmp_path / "stored").equals(results.scores)
 
 
-@pytest.mark.parametrize(("evaluations", "beside"), [(2000, ""), (2, "x" * 20_000)])
+@pytest.mark.parametrize(
+    ("evaluations", "beside"), [(2000, ""), (2, "x" * 20_000)], ids=["scores", "beside"]
+)
 def test_a_baseline_that_does_not_fit_on_the_disk_leaves_the_old_one(tmp_path, evaluations, beside):
     old = read_results([FORMAT_1])
     write_compact(old, tmp_path, {"values.csv": "old"})
