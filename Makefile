@@ -43,9 +43,10 @@ bench: setup ## Run a suite and report on it [SUITE ALGORITHMS TASKS SEEDS STEPS
 test: $(VENV)/.extra-dev ## Run the tests [ARGS]
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
 
-lint: $(VENV)/.extra-dev ## Run ruff and strict mypy
+lint: $(VENV)/.extra-dev ## Run ruff, strict mypy and the check of the import order
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
 regress: setup ## Is the working tree worse than a commit or a baseline? [BASE SUITE ALGORITHMS TASKS JOBS ARGS]
@@ -74,7 +75,7 @@ speed: $(VENV)/.extra-speed ## Time us against other libraries; needs an idle ma
 	$(BIN)/python -m policybench.benchmarks.speed $(ARGS)
 
 kill-test: $(VENV)/.extra-dev ## Kill a suite 50 times, and every algorithm on both paths
-	POLICYBENCH_TEST_KILLS=50 $(BIN)/pytest tests/test_interruptions.py -k kill
+	POLICYBENCH_TEST_KILLS=50 $(BIN)/pytest tests/running/test_interruptions.py -k kill
 
 install-check: $(VENV)/.extra-dev ## Install a wheel and a git URL outside the checkout, and use them
 	PYTHON=$(PYTHON) bash .ci/install-check $(BIN)/python $(TORCH_ARGS)

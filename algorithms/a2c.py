@@ -3,7 +3,9 @@
     ∇J = E[A_t ∇ln π(a_t|s_t)],    δ_t = r_t + γ V(s_{t+1}) − V(s_t)
     A_t = δ_t,   or   Σ_{l<k} γ^l δ_{t+l},   or   Σ_l (γλ)^l δ_{t+l}
 
-Departures: environments step together and give one gradient; the default advantage is GAE.
+Departures: environments step together and give one gradient; the default advantage is GAE; the
+critic learns standardised returns; RMSProp adds ε = 1e-5 to the root of the mean square, where the
+paper adds its ε under the root.
 """
 
 from dataclasses import dataclass
@@ -12,7 +14,7 @@ from typing import Literal
 from torch import Tensor
 
 from policybench.training.networks import ValueFunction
-from policybench.training.normalizers import Normalizer
+from policybench.training.normalizers import ReturnScale
 from policybench.training.optimizers import RMSProp
 from policybench.training.options import (
     ActionBound,
@@ -97,14 +99,25 @@ def policy_loss(log_probs: Tensor, advantages: Tensor) -> Tensor:
     return -(log_probs * advantages).mean()
 
 
+def value_targets(returns: Tensor, scale: ReturnScale) -> Tensor:
+    """Standardises the returns of a rollout, and adds them to the running statistics."""
+    if scale.center:
+        scale.observe(returns)
+        return scale.standardize(returns)
+    # The uncentred form is Tianshou's, which divides by the spread of earlier rollouts only.
+    targets = scale.standardize(returns)
+    scale.observe(returns)
+    return targets
+
+
 def value_loss(values: Tensor, targets: Tensor) -> Tensor:
     return ((values - targets) ** 2).mean()
 
 
 def train(config: Config, run: Run) -> None:
     policy = stochastic_policy(run.task, config)
-    critic = ValueFunction(run.task, config, config.normalize_returns and config.center_returns)
-    uncentered_returns = Normalizer()  # while it has seen none, its spread is 1
+    return_scale = ReturnScale(center=config.center_returns)
+    critic = ValueFunction(run.task, config, scale=return_scale)
     optimizer = RMSProp(
         policy,
         critic,
@@ -132,13 +145,12 @@ def train(config: Config, run: Run) -> None:
             "grad_norm": optimizer.minimize(loss),
         }
 
-    for _ in run.iterations(critic, optimizer, uncentered_returns):
+    for _ in run.iterations(critic, optimizer):
         if config.decay_learning_rate:
             optimizer.scale_learning_rate(run.remaining(config.decay_steps))
         rollout = collector.collect(config.rollout_steps)
-        scale = float(uncentered_returns.std)
-        values = scale * critic.predict(rollout.observations)
-        next_values = scale * critic.predict(rollout.next_observations)
+        values = return_scale.unstandardize(critic.outputs(rollout.observations))
+        next_values = return_scale.unstandardize(critic.outputs(rollout.next_observations))
         steps = (rollout.rewards, values, next_values, rollout.terminated)
         if config.advantage == "gae":
             advantages = gae(*steps, rollout.last, config.gamma, config.gae_lambda)
@@ -148,9 +160,8 @@ def train(config: Config, run: Run) -> None:
             advantages = k_step_advantages(deltas, rollout.last, config.gamma, k)
         returns = advantages + values
         run.log(explained_variance=explained_variance(values, returns))
-        update(rollout.observations, rollout.actions, advantages, critic.targets(returns / scale))
-        if config.normalize_returns and not config.center_returns:
-            uncentered_returns.update(returns.cpu().numpy())
+        targets = value_targets(returns, return_scale) if config.normalize_returns else returns
+        update(rollout.observations, rollout.actions, advantages, targets)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,9 @@ Each worker copies the shared weights, takes k steps in its own environment, and
 to a shared RMSProp. Other workers have pushed since it copied, so its gradient is stale.
 
 Departures: workers take turns on one thread, in an order drawn from the seed, so a run repeats;
-every worker has the same learning rate; the policy and the critic share no layers.
+every worker has the same learning rate; the policy and the critic share no layers; the critic
+learns standardised returns; RMSProp adds ε = 1e-5 to the root of the mean square, where the paper
+adds its ε under the root.
 """
 
 import copy
@@ -16,6 +18,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from policybench.training.networks import ValueFunction
+from policybench.training.normalizers import ReturnScale
 from policybench.training.optimizers import RMSProp, Weights
 from policybench.training.options import (
     ActionBound,
@@ -28,9 +31,7 @@ from policybench.training.options import (
     NonNegative,
     Positive,
 )
-from policybench.training.policies import (
-    stochastic_policy,
-)
+from policybench.training.policies import stochastic_policy
 from policybench.training.rollouts import Collector, explained_variance
 from policybench.training.run import Run
 
@@ -84,10 +85,10 @@ def value_loss(values: Tensor, targets: Tensor) -> Tensor:
 
 def train(config: Config, run: Run) -> None:
     policy = stochastic_policy(run.task, config)
-    critic = ValueFunction(run.task, config, config.normalize_returns)
+    return_scale = ReturnScale()  # the running mean and standard deviation of the returns
+    critic = ValueFunction(run.task, config, scale=return_scale)
     # One pair of networks serves every worker: it is loaded with the weights of the one in turn.
     worker_policy, worker_critic = copy.deepcopy((policy, critic))
-    worker_critic.returns = critic.returns
     worker_weights = Weights(worker_policy, worker_critic)
     optimizer = RMSProp(
         policy,
@@ -124,14 +125,16 @@ def train(config: Config, run: Run) -> None:
         worker = int(run.sampling.integers(config.envs))
         worker_weights.vector.copy_(stale_weights[worker])
         rollout = collector.collect_from(worker, worker_policy, config.k)
-        values = worker_critic.predict(rollout.observations)
-        next_values = worker_critic.predict(rollout.next_observations)
+        values = return_scale.unstandardize(worker_critic.outputs(rollout.observations))
+        next_values = return_scale.unstandardize(worker_critic.outputs(rollout.next_observations))
         returns = k_step_returns(
             rollout.rewards, next_values, rollout.terminated, rollout.last, config.gamma
         )
         advantages = returns - values
         run.log(explained_variance=explained_variance(values, returns))
-        update(rollout.observations, rollout.actions, advantages, critic.targets(returns))
+        if config.normalize_returns:
+            return_scale.observe(returns)
+        update(rollout.observations, rollout.actions, advantages, return_scale.standardize(returns))
         stale_weights[worker] = shared_weights
 
 

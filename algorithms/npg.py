@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from policybench.training.networks import ValueFunction
+from policybench.training.normalizers import ReturnScale
 from policybench.training.optimizers import Adam, Weights
 from policybench.training.options import (
     ActionBound,
@@ -91,7 +92,7 @@ def value_loss(values: Tensor, targets: Tensor) -> Tensor:
 
 
 def conjugate_gradient(product: Product, target: Tensor, iterations: int) -> Tensor:
-    """Solves Fx = target approximately, given only the product v ↦ Fv."""
+    """Solves Ax = target approximately, given only the product v ↦ Av."""
     solution, residual, direction = torch.zeros_like(target), target, target
     for _ in range(iterations):
         image = product(direction)
@@ -122,7 +123,7 @@ def natural_step(
     direction = conjugate_gradient(product, gradient, config.cg_iterations)
 
     with torch.no_grad():
-        curvature = gradient @ direction  # xᵀFx, since Fx = g
+        curvature = gradient @ direction  # gᵀx = xᵀ(F + damping·I)x
         if curvature > 1e-20:
             weights.vector += direction * (
                 config.step_size or (2 * config.target_kl / curvature).sqrt()
@@ -138,7 +139,8 @@ def natural_step(
 def train(config: Config, run: Run) -> None:
     policy = stochastic_policy(run.task, config)
     weights = Weights(policy)
-    critic = ValueFunction(run.task, config, config.normalize_returns)
+    return_scale = ReturnScale()  # the running mean and standard deviation of the returns
+    critic = ValueFunction(run.task, config, scale=return_scale)
     critic_optimizer = Adam(critic, learning_rate=config.critic_learning_rate)
     collector = Collector(run, policy, config)
 
@@ -151,11 +153,12 @@ def train(config: Config, run: Run) -> None:
         if config.decay_learning_rate:
             critic_optimizer.scale_learning_rate(run.remaining(config.decay_steps))
         rollout = collector.collect(config.rollout_steps)
-        values = critic.predict(rollout.observations)
+        values = return_scale.unstandardize(critic.outputs(rollout.observations))
+        next_values = return_scale.unstandardize(critic.outputs(rollout.next_observations))
         advantages = gae(
             rollout.rewards,
             values,
-            critic.predict(rollout.next_observations),
+            next_values,
             rollout.terminated,
             rollout.last,
             config.gamma,
@@ -167,7 +170,9 @@ def train(config: Config, run: Run) -> None:
             advantages = standardize(advantages)
         run.log(**natural_step(config, policy, weights, rollout, advantages))
 
-        targets = critic.targets(returns)
+        if config.normalize_returns:
+            return_scale.observe(returns)
+        targets = return_scale.standardize(returns)
         for _ in range(config.critic_epochs):
             for minibatch in run.minibatches(config.minibatch_size, rollout.observations, targets):
                 update_critic(*minibatch)

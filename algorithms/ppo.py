@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 
 from policybench.training.networks import ValueFunction
+from policybench.training.normalizers import ReturnScale
 from policybench.training.optimizers import Adam
 from policybench.training.options import (
     ActionBound,
@@ -114,7 +115,8 @@ def value_loss(values: Tensor, old_values: Tensor, targets: Tensor, clip: float)
 def train(config: Config, run: Run) -> None:
     policy = stochastic_policy(run.task, config)
     trunk = policy.network[:-1] if config.shared_trunk else None
-    critic = ValueFunction(run.task, config, config.normalize_returns, trunk)
+    return_scale = ReturnScale()  # the running mean and standard deviation of the returns
+    critic = ValueFunction(run.task, config, trunk=trunk, scale=return_scale)
     optimizer = Adam(
         policy,
         critic,
@@ -156,11 +158,12 @@ def train(config: Config, run: Run) -> None:
         }
 
     def advantages_and_targets(rollout: Rollout) -> tuple[Tensor, Tensor]:
-        values = critic.predict(rollout.observations)
+        values = return_scale.unstandardize(critic.outputs(rollout.observations))
+        next_values = return_scale.unstandardize(critic.outputs(rollout.next_observations))
         advantages = gae(
             rollout.rewards,
             values,
-            critic.predict(rollout.next_observations),
+            next_values,
             rollout.terminated,
             rollout.last,
             config.gamma,
@@ -168,7 +171,9 @@ def train(config: Config, run: Run) -> None:
         )
         returns = advantages + values
         run.log(explained_variance=explained_variance(values, returns))
-        return advantages, critic.targets(returns)
+        if config.normalize_returns:
+            return_scale.observe(returns)
+        return advantages, return_scale.standardize(returns)
 
     for _ in run.iterations(critic, optimizer, beta):
         if config.decay_learning_rate:
@@ -177,13 +182,8 @@ def train(config: Config, run: Run) -> None:
         observations, actions = rollout.observations, rollout.actions
         with torch.no_grad():
             old = policy.distribution(policy(observations).parameters)
-            fixed = (
-                observations,
-                actions,
-                old.parameters,
-                old.log_prob(actions),
-                critic(observations),
-            )
+            old_log_probs, old_values = old.log_prob(actions), critic(observations)
+        fixed = (observations, actions, old.parameters, old_log_probs, old_values)
 
         for epoch in range(config.epochs):
             if epoch == 0 or config.recompute_advantages:

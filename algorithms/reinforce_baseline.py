@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from torch.func import functional_call, grad, vmap
 
 from policybench.training.networks import ValueFunction
+from policybench.training.normalizers import ReturnScale
 from policybench.training.optimizers import Adam
 from policybench.training.options import (
     ActionBound,
@@ -99,9 +100,10 @@ def policy_loss(log_probs: Tensor, advantages: Tensor) -> Tensor:
 
 def train(config: Config, run: Run) -> None:
     policy = stochastic_policy(run.task, config)
-    critic = baseline = ValueFunction(run.task, config, config.normalize_returns)
+    return_scale = ReturnScale()  # the running mean and standard deviation of the returns
+    critic = baseline = ValueFunction(run.task, config, scale=return_scale)
     if config.baseline == "optimal":  # b* is no value, so V is still needed at time limits
-        baseline = ValueFunction(run.task, config, config.normalize_returns)
+        baseline = ValueFunction(run.task, config, scale=return_scale)
     optimizer = Adam(policy, learning_rate=config.learning_rate)
     critic_optimizer = Adam(critic, baseline, learning_rate=config.critic_learning_rate)
     collector = Collector(run, policy, config)
@@ -112,20 +114,22 @@ def train(config: Config, run: Run) -> None:
             critic_optimizer.scale_learning_rate(run.remaining(config.decay_steps))
         rollout = collector.collect(config.rollout_steps, config.whole_episodes)
         observations = rollout.observations
-        next_values = critic.predict(rollout.next_observations)
+        next_values = return_scale.unstandardize(critic.outputs(rollout.next_observations))
         returns = rewards_to_go(
             rollout.rewards, next_values, rollout.terminated, rollout.last, config.gamma
         )
         # The baseline is fitted afterwards: fitted to this batch, it would bias the gradient.
-        baselines = baseline.predict(observations)
+        baselines = return_scale.unstandardize(baseline.outputs(observations))
         advantages = returns - baselines
         if config.normalize_advantages:
             advantages = standardize(advantages)
 
-        fits = [(critic, critic.targets(returns), torch.ones_like(returns))]
+        if config.normalize_returns:
+            return_scale.observe(returns)
+        targets = return_scale.standardize(returns)
+        step_weights = {critic: torch.ones_like(returns)}  # in each network's regression
         if config.baseline == "optimal":
-            norms = squared_score_norms(policy, observations, rollout.actions)
-            fits.append((baseline, baseline.targets(returns), norms))
+            step_weights[baseline] = squared_score_norms(policy, observations, rollout.actions)
 
         distribution = policy(observations)
         loss = policy_loss(distribution.log_prob(rollout.actions), advantages)
@@ -137,7 +141,10 @@ def train(config: Config, run: Run) -> None:
         )
 
         for _ in range(config.critic_steps):
-            losses = [baseline_loss(net(observations), y, weights) for net, y, weights in fits]
+            losses = [
+                baseline_loss(network(observations), targets, weights)
+                for network, weights in step_weights.items()
+            ]
             grad_norm = critic_optimizer.minimize(torch.stack(losses).sum())
             run.log(value_loss=losses[0], value_grad_norm=grad_norm)
 

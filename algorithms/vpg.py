@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from policybench.training.networks import ValueFunction
+from policybench.training.normalizers import ReturnScale
 from policybench.training.optimizers import Adam
 from policybench.training.options import (
     ActionBound,
@@ -85,7 +86,8 @@ def value_loss(values: Tensor, targets: Tensor) -> Tensor:
 
 def train(config: Config, run: Run) -> None:
     policy = stochastic_policy(run.task, config)
-    critic = ValueFunction(run.task, config, config.normalize_returns)
+    return_scale = ReturnScale()  # the running mean and standard deviation of the returns
+    critic = ValueFunction(run.task, config, scale=return_scale)
     optimizer = Adam(policy, learning_rate=config.learning_rate)
     critic_optimizer = Adam(critic, learning_rate=config.critic_learning_rate)
     collector = Collector(run, policy, config)
@@ -110,11 +112,12 @@ def train(config: Config, run: Run) -> None:
             optimizer.scale_learning_rate(run.remaining(config.decay_steps))
             critic_optimizer.scale_learning_rate(run.remaining(config.decay_steps))
         rollout = collector.collect(config.rollout_steps)
-        values = critic.predict(rollout.observations)
+        values = return_scale.unstandardize(critic.outputs(rollout.observations))
+        next_values = return_scale.unstandardize(critic.outputs(rollout.next_observations))
         advantages = gae(
             rollout.rewards,
             values,
-            critic.predict(rollout.next_observations),
+            next_values,
             rollout.terminated,
             rollout.last,
             config.gamma,
@@ -126,7 +129,9 @@ def train(config: Config, run: Run) -> None:
             advantages = standardize(advantages)
         update_policy(rollout.observations, rollout.actions, advantages)
 
-        targets = critic.targets(returns)
+        if config.normalize_returns:
+            return_scale.observe(returns)
+        targets = return_scale.standardize(returns)
         for _ in range(config.critic_epochs):
             for minibatch in run.minibatches(config.minibatch_size, rollout.observations, targets):
                 update_critic(*minibatch)

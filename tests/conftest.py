@@ -29,3 +29,8 @@ def policybench(tmp_path):
         return done
 
     return run
+
+
+@pytest.fixture
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

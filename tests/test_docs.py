@@ -8,8 +8,8 @@ import pytest
 from training_helpers import ALGORITHMS, train
 
 from policybench.cli import main
-from policybench.running import sources
-from policybench.running.loading import config_values, explanations, load_algorithm, make_config
+from policybench.experiments import sources
+from policybench.experiments.loading import config_values, explanations, load_algorithm, make_config
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"

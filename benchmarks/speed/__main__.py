@@ -10,12 +10,15 @@ import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import astuple
 from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
 from policybench.cli.arguments import count
-from policybench.running import ONE_THREAD, versions
+from policybench.experiments import versions
+from policybench.running import ONE_THREAD
+from policybench.running.hardware import this_machine
 
 from .cases import CASES
 from .contender import peak_megabytes
@@ -135,7 +138,7 @@ def main() -> None:
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 
     used = versions.versions_for(["mujoco", *peers, *(["jax"] if "sbx" in peers else [])])
-    print(*versions.hardware().values(), *(f"{n} {v}" for n, v in used.items()), sep=", ")
+    print(*astuple(this_machine()), *(f"{n} {v}" for n, v in used.items()), sep=", ")
     print(f"Building the kernels takes {build_seconds():.1f} s, once per machine.\n", flush=True)
     summaries = [summarize(name, take_turns(name, args.rounds)) for name in args.cases]
     print_markdown(

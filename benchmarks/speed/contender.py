@@ -32,7 +32,7 @@ def repeat(block: Callable[[], object]) -> None:
 
 
 def ours(case: Case, compiled: bool) -> None:
-    from policybench.running.loading import make_config
+    from policybench.experiments.loading import make_config
     from policybench.training.run import Keeper, Run, Setup
 
     class Pausing(Keeper):

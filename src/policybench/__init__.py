@@ -4,11 +4,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from policybench.analysis.sources import load_results
-    from policybench.running.policy_files import load_policy
+    from policybench.analysis.reading import load_results
+    from policybench.storage.policy_files import load_policy
 
 __all__ = ["load_policy", "load_results"]
-_MODULES = {"load_results": "analysis.sources", "load_policy": "running.policy_files"}
+_MODULES = {"load_results": "analysis.reading", "load_policy": "storage.policy_files"}
 
 
 def __getattr__(name: str) -> Any:

@@ -5,9 +5,11 @@ import pytest
 
 from policybench.cli import main
 from policybench.errors import UsageError
+from policybench.experiments.planning import SuiteOptions, plan_suite
+from policybench.experiments.suites import load_suite
 from policybench.reporting.page import Page
-from policybench.running.store import OUTPUTS, write_record
-from policybench.running.suites import load_suite, plan_suite
+from policybench.storage.records import RunRecord, Status, Timing, description_of, write_record
+from policybench.storage.run_folders import OUTPUTS, folder_of
 from policybench.theory import section_checks
 from policybench.theory.examples import chain, load_mdp
 from policybench.theory.overestimation import FORMAT_LINE, TABLE, read_study, store_study
@@ -29,11 +31,13 @@ leave = { reward = 2, next = { out = 1 } }
 def made_up_runs(folder, biases):
     """Run folders whose critics are off by the given amount, give or take 1 between seeds."""
     suite = load_suite("overestimation")
-    for job in plan_suite(suite, algorithms=list(biases), seeds=3, steps=30):
-        run = job.folder(folder)
+    for job in plan_suite(suite, SuiteOptions(algorithms=list(biases), seeds=3, steps=30)):
+        run = folder_of(job, folder)
         run.mkdir(parents=True)
-        timing = {"evaluations": [0.0] * 3}
-        write_record(run, job.record() | {"status": "complete", "step": 30, "timing": timing})
+        timing = Timing(0, 0, 0, evaluations=[0.0] * 3)
+        write_record(
+            run, RunRecord(status=Status.COMPLETE, step=30, timing=timing, **description_of(job))
+        )
         for name in OUTPUTS:
             (run / name).write_text("unused")
         estimate = -100 + biases[job.label] + job.seed - 1
@@ -139,7 +143,10 @@ def test_storing_a_study_replaces_nothing_else(tmp_path, runs, name):
 
 
 def test_each_variant_of_the_suite_differs_from_td3_in_one_option():
-    configs = {job.label: job.config for job in plan_suite(load_suite("overestimation"), seeds=1)}
+    configs = {
+        job.label: job.config
+        for job in plan_suite(load_suite("overestimation"), SuiteOptions(seeds=1))
+    }
     changes = [
         [key for key, value in config.items() if value != configs["td3"][key]]
         for config in configs.values()

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from rliable import metrics
 
-from policybench.analysis.results import Floats
+from policybench.storage.run_results import Floats
 
 RESAMPLES = 2000
 MIN_SEEDS = 3  # on every task

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from policybench.analysis.bootstrap import MIN_RUNS, MIN_SEEDS, has_interval
-from policybench.analysis.results import COMPLETE
+from policybench.analysis.results import provenances
 from policybench.analysis.study import Study
+from policybench.storage.records import Status
 
 
 def caveats(study: Study) -> list[str]:
@@ -68,17 +69,17 @@ def _few_seeds(study: Study) -> Iterator[str]:
 
 
 def _unequal_measures(study: Study) -> Iterator[str]:
-    runs = study.results.runs[study.results.runs["status"] == COMPLETE]
+    runs = study.results.runs[study.results.runs["status"] == Status.COMPLETE]
     if training := sorted(set(runs.loc[runs["returns"] == "training", "algorithm"])):
         yield (
             f"The scores of {', '.join(training)} are returns of training episodes, with their "
             "exploration noise, not of separate evaluations."
         )
-    records = [pair for pair in zip(runs["algorithm"], runs["record"], strict=True) if pair[1]]
-    if len({record["eval_actions"] for _, record in records}) > 1:
-        sampled = sorted({name for name, record in records if record["eval_actions"] == "sampled"})
+    records = provenances(runs)
+    if len({record.eval_actions for _, record in records}) > 1:
+        sampled = sorted({name for name, record in records if record.eval_actions == "sampled"})
         yield f"Evaluation sampled the actions in runs of {', '.join(sampled)} only."
-    if len({record["hardware"]["cpu"] for _, record in records}) > 1:
+    if len({record.hardware.cpu for _, record in records if record.hardware}) > 1:
         yield "The runs were made on different processors, so CPU times are not like for like."
 
 

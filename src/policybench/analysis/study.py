@@ -9,7 +9,8 @@ import numpy as np
 
 from policybench.analysis import bootstrap
 from policybench.analysis.anchors import Anchor
-from policybench.analysis.results import CURVE_COLUMNS, RUN_KEY, Floats, Results
+from policybench.analysis.results import RUN_KEY, Results
+from policybench.storage.run_results import CURVE_COLUMNS, Floats
 
 MAX_CHECKPOINTS = 100
 

@@ -1,6 +1,7 @@
 """The checks. Each trains on a probe, and fails with what it found and the likely cause."""
 
 from collections.abc import Callable, Iterator
+from enum import StrEnum
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -17,44 +18,58 @@ COMPARING_STEPS = 600
 VALUE_TOLERANCE = 0.15
 
 
-class Result(NamedTuple):
+class CheckStatus(StrEnum):
+    PASS = "pass"
+    FAIL = "FAIL"
+    SKIP = "skip"
+
+
+class CheckResult(NamedTuple):
     check: str
     actions: str
-    status: str  # pass, FAIL or skip
+    status: CheckStatus
     detail: str
 
 
 class Failed(Exception):
-    """What was found, and the likely cause."""
+    """A check failed. The message says what it found, and the likely cause."""
 
 
 class Skipped(Exception):
-    """Why the check does not apply."""
+    """A check does not apply. The message says why."""
 
 
-def check_algorithm(subject: Subject) -> Iterator[Result]:
+def check_algorithm(subject: Subject) -> Iterator[CheckResult]:
     supported = False
     for actions in ("discrete", "continuous"):
         for name, check in _Checks(subject, discrete=actions == "discrete").all().items():
             try:
                 check()
             except UnsupportedActions:
-                yield Result("all", actions, "skip", "the algorithm refuses these actions")
+                yield CheckResult(
+                    "all", actions, CheckStatus.SKIP, "the algorithm refuses these actions"
+                )
                 break
             except Skipped as reason:
-                yield Result(name, actions, "skip", str(reason))
+                yield CheckResult(name, actions, CheckStatus.SKIP, str(reason))
             except (Failed, TrainingError) as failure:
-                yield Result(name, actions, "FAIL", str(failure))
+                yield CheckResult(name, actions, CheckStatus.FAIL, str(failure))
             except probes.OutOfBounds as failure:
                 cause = "to_task was bypassed or overridden"
-                yield Result("action bounds", actions, "FAIL", f"{failure}. Likely cause: {cause}")
+                yield CheckResult(
+                    "action bounds", actions, CheckStatus.FAIL, f"{failure}. Likely cause: {cause}"
+                )
             except Exception as error:
-                yield Result(name, actions, "FAIL", f"crashed: {type(error).__name__}: {error}")
+                yield CheckResult(
+                    name, actions, CheckStatus.FAIL, f"crashed: {type(error).__name__}: {error}"
+                )
             else:
-                yield Result(name, actions, "pass", "")
+                yield CheckResult(name, actions, CheckStatus.PASS, "")
             supported = True
     if not supported:
-        yield Result("all", "any", "FAIL", "the algorithm refuses both kinds of action")
+        yield CheckResult(
+            "all", "any", CheckStatus.FAIL, "the algorithm refuses both kinds of action"
+        )
 
 
 def _expect(holds: bool, found: str, cause: str) -> None:

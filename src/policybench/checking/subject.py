@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from policybench.checking import probes
-from policybench.running.loading import make_config
+from policybench.experiments.loading import make_config
 from policybench.training.networks import Critic, QFunction
 from policybench.training.run import Keeper, Run, Setup
 

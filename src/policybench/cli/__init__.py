@@ -1,4 +1,9 @@
-"""The `policybench` command. Each subcommand is a module with `configure` and `run`."""
+"""The `policybench` command.
+
+Each subcommand is a module with two functions: `configure` declares its arguments, and `run` hands
+them to the package that does the work. `run` imports that package itself, so that `--help` and
+mistyped commands do not wait for PyTorch.
+"""
 
 import argparse
 import importlib

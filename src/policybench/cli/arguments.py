@@ -1,12 +1,17 @@
-"""Argument types that the commands share."""
+"""The argument types and options that several commands share."""
 
 import argparse
 import json
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from policybench.experiments.planning import SuiteOptions
+    from policybench.running.messages import Execution
 
 
 def count(text: str) -> int:
-    """A whole number from 1 up; `1e6` is one."""
+    """A whole number from 1 up, which may be written as `1e6`."""
     return _whole_number(text, minimum=1)
 
 
@@ -44,6 +49,41 @@ def setting(text: str) -> tuple[str, Any]:
         return key.replace("-", "_"), value
 
 
+def share(text: str) -> float:
+    try:
+        if 0 < float(text) < 1:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"needs a share between 0 and 1, such as 0.2, not {text!r}")
+
+
+def add_sources_argument(parser: argparse.ArgumentParser) -> None:
+    kinds = "a result folder, baseline, score table, or Stable-Baselines3 or CleanRL logs"
+    parser.add_argument("sources", nargs="+", type=Path, metavar="SOURCE", help=kinds)
+
+
+def add_verdict_options(parser: argparse.ArgumentParser, out: Path) -> None:
+    parser.add_argument(
+        "--margin",
+        type=share,
+        default=0.2,
+        help="the drop to rule out, as a share of the baseline's gain over a random policy "
+        "(default: %(default)s)",
+    )
+    parser.add_argument(
+        "--anchors", type=Path, metavar="FILE", help="random scores for tasks of your own"
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON instead of text")
+    parser.add_argument(
+        "--out",
+        type=Path,
+        default=out,
+        metavar="DIR",
+        help="for the curves, summary.md and verdict.json (default: %(default)s)",
+    )
+
+
 def add_settings_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--set",
@@ -79,4 +119,23 @@ def add_execution_options(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--checkpoint-every", type=seconds, default=60, metavar="SECONDS", help="default: 60"
+    )
+
+
+def execution_from(args: argparse.Namespace) -> "Execution":
+    from policybench.running.messages import Execution
+
+    return Execution(args.checkpoint_every, args.wandb)
+
+
+def suite_options_from(args: argparse.Namespace) -> "SuiteOptions":
+    from policybench.experiments.planning import SuiteOptions
+
+    return SuiteOptions(
+        algorithms=args.algorithms,
+        tasks=args.tasks,
+        seeds=args.seeds,
+        steps=args.steps,
+        compiled=args.compile,
+        device=args.device,
     )

@@ -1,23 +1,18 @@
-"""`policybench baseline SOURCE ... --out DIR`"""
+"""The arguments of `policybench baseline`."""
 
 import argparse
 from pathlib import Path
 
-from policybench.cli.report import SOURCE_HELP
+from policybench.cli.arguments import add_sources_argument
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("sources", nargs="+", type=Path, metavar="SOURCE", help=SOURCE_HELP)
+    add_sources_argument(parser)
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="where to write")
 
 
 def run(args: argparse.Namespace) -> int:
-    from policybench.analysis.compact import write_compact
-    from policybench.analysis.sources import read_results
+    from policybench.analysis.baselines import store_as_baseline
 
-    results = read_results(args.sources)
-    write_compact(results, args.out)
-    for note in results.notes:
-        print(f"note: {note}")
-    print(f"Stored {len(results.runs)} runs in {args.out}")
+    store_as_baseline(args.sources, args.out)
     return 0

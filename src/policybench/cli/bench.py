@@ -1,11 +1,20 @@
-"""policybench bench"""
+"""The arguments of `policybench bench`."""
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from policybench.cli.arguments import add_execution_options, add_suite_options, count
+from policybench.cli.arguments import (
+    add_execution_options,
+    add_suite_options,
+    count,
+    execution_from,
+    suite_options_from,
+)
 from policybench.errors import UsageError
-from policybench.files import safe_name
+
+if TYPE_CHECKING:
+    from policybench.running.runner import Backend
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,46 +35,27 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from policybench.analysis.anchors import load_anchors
-    from policybench.running import cluster
-    from policybench.running.jobs import Execution
-    from policybench.running.processes import run_locally
-    from policybench.running.runner import Backend, run_jobs
-    from policybench.running.suites import load_suite, plan_suite
+    from policybench.reporting.benchmark.bench import BenchRequest, bench
 
-    suite, anchors = load_suite(args.suite, args.preset), load_anchors(args.anchors)
-    results = args.results or Path("results/runs", safe_name(suite.name))
-    out = args.out or Path("reports/local", safe_name(suite.name))
-    for folder in (results, out):
-        if folder.is_file():
-            raise UsageError(f"{folder} is a file, where a folder is needed")
-    backend: Backend = run_locally
-    tls = (args.tls_ca_file, args.tls_cert, args.tls_key)
+    request = BenchRequest(
+        suite=args.suite,
+        presets=args.preset,
+        options=suite_options_from(args),
+        results=args.results,
+        out=args.out,
+        anchors=args.anchors,
+        report=not args.no_report,
+    )
+    return bench(request, args.jobs, execution_from(args), _backend_from(args))
+
+
+def _backend_from(args: argparse.Namespace) -> "Backend":
+    from policybench.running.cluster import Cluster
+    from policybench.running.local import run_locally
+
+    tls_files = (args.tls_ca_file, args.tls_cert, args.tls_key)
     if args.scheduler:
-        backend = cluster.Cluster(args.scheduler, *tls)
-    elif any(tls):
+        return Cluster(args.scheduler, *tls_files)
+    if any(tls_files):
         raise UsageError("the --tls options need --scheduler")
-    narrowed = (args.algorithms, args.tasks, args.seeds, args.steps)
-    jobs = plan_suite(suite, *narrowed, args.compile, args.device, _rerun_command(args))
-    execution = Execution(args.checkpoint_every, args.wandb)
-    failed = run_jobs(jobs, results, args.jobs, execution, backend)
-
-    if not args.no_report and len(failed) < len(jobs):
-        from policybench.analysis.sources import read_results
-        from policybench.reporting.report import print_summary, write_report
-
-        # These runs and no others: the folder may also hold other seeds, tasks and older code.
-        folders = [job.folder(results) for job in jobs]
-        planned = read_results([folder for folder in folders if (folder / "run.json").exists()])
-        print_summary(write_report(planned, out, f"The {suite.name} suite", anchors))
-    return 1 if failed else 0
-
-
-def _rerun_command(args: argparse.Namespace) -> list[str]:
-    """With the options that decide the results, and none that belong to this machine."""
-    command = ["policybench", "bench", args.suite]
-    for name in ("algorithms", "tasks", "seeds", "steps", "preset"):
-        if value := getattr(args, name):
-            command += [f"--{name}", *map(str, value if isinstance(value, list) else [value])]
-    command += ["--no-compile"] if args.compile is False else []
-    return command + (["--device", args.device] if args.device != "cpu" else [])
+    return run_locally

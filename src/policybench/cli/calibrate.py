@@ -1,3 +1,5 @@
+"""The arguments of `policybench calibrate`."""
+
 import argparse
 from pathlib import Path
 
@@ -27,8 +29,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from policybench.regression.calibration import SYNTHETIC
     from policybench.regression.calibration_table import print_rates, real_populations
+    from policybench.regression.statistics.calibration import SYNTHETIC
 
     populations = real_populations(args.sources, args.task, args.anchors) | SYNTHETIC
     return 0 if print_rates(populations, args.trials) else 1

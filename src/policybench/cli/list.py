@@ -1,10 +1,6 @@
-"""policybench list"""
+"""The arguments of `policybench list`."""
 
 import argparse
-import ast
-import json
-
-from policybench.cli.tables import print_table
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -12,30 +8,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from policybench.paths import BENCHMARKS
-    from policybench.running import sources
-    from policybench.running.loading import config_values, explanations, load_algorithm, make_config
-    from policybench.running.suites import load_suite
+    from policybench.experiments.listing import print_built_ins, print_options
 
     if args.algorithm:
-        code = sources.algorithm_sources(sources.resolve_algorithm(args.algorithm))
-        defaults = config_values(make_config(load_algorithm(code), {}, args.algorithm))
-        meaning = explanations(code[sources.MAIN])
-        rows = [
-            [name, json.dumps(value), meaning.get(name, "")] for name, value in defaults.items()
-        ]
-        print_table(["option", "default", "meaning"], rows)
-        return 0
-
-    def summary(name: str) -> str:
-        docstring = ast.get_docstring(ast.parse(sources.algorithm_sources(name)[sources.MAIN].text))
-        return (docstring or "").partition("\n")[0]
-
-    print_table(
-        ["algorithm", ""], [[name, summary(name)] for name in sources.built_in_algorithms()]
-    )
-    print()
-    suites = [load_suite(path) for path in sorted((BENCHMARKS / "suites").glob("*.toml"))]
-    print_table(["suite", ""], [[suite.name, suite.file.description] for suite in suites])
-    print("\npresets:", *sorted(path.stem for path in (BENCHMARKS / "presets").glob("*.toml")))
+        print_options(args.algorithm)
+    else:
+        print_built_ins()
     return 0

@@ -1,11 +1,12 @@
+"""The arguments of `policybench regress`."""
+
 import argparse
 import signal
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from policybench.cli.arguments import count
-from policybench.cli.compare import add_verdict_options
+from policybench.cli.arguments import add_verdict_options, count
 from policybench.errors import UsageError
 
 CACHE = Path("results/runs/.regress")
@@ -24,12 +25,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from policybench.analysis.anchors import load_anchors
-    from policybench.analysis.sources import read_results
-    from policybench.regression import trees
-    from policybench.regression.bases import Stored, Trained, suite_of
+    from policybench.analysis.reading import read_results
     from policybench.regression.cells import random_scores
-    from policybench.regression.rule import MIN_RUNS
-    from policybench.regression.sequential import regress, speeds
+    from policybench.regression.checkouts import trees
+    from policybench.regression.checkouts.bases import Stored, Trained, suite_of
+    from policybench.regression.checkouts.sequential import regress, speeds
+    from policybench.regression.statistics.rule import MIN_RUNS
     from policybench.regression.summary import present
     from policybench.regression.verdicts import Verdict
 

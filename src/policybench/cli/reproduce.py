@@ -1,4 +1,4 @@
-"""policybench reproduce"""
+"""The arguments of `policybench reproduce`."""
 
 import argparse
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`policybench theory`"""
+"""The arguments of `policybench theory`."""
 
 import argparse
 import sys

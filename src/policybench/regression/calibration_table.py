@@ -6,18 +6,19 @@ from pathlib import Path
 
 import numpy as np
 
-from policybench.analysis.results import Results, Run, tabulate, untimed_curve
-from policybench.analysis.score_tables import refuse_oversize
-from policybench.analysis.sources import read_results
+from policybench.analysis.readers.score_tables import refuse_oversize
+from policybench.analysis.reading import read_results
+from policybench.analysis.results import Results, tabulate
 from policybench.errors import UsageError
-from policybench.regression.calibration import (
+from policybench.regression.cells import keys, pair, random_scores
+from policybench.regression.statistics.calibration import (
     DESIGNS,
     SUITE_CELLS,
     Population,
     calibrate,
     resampled,
 )
-from policybench.regression.cells import keys, pair, random_scores
+from policybench.storage.run_results import RunResult, untimed_curve
 
 MIN_POPULATION = 10
 MAX_TRIALS = 20_000
@@ -83,4 +84,6 @@ def _final_scores(path: Path, task: str) -> Results:
     if not len(scores) or not np.isfinite(scores).all():
         raise UsageError(f"{path} must hold one finite score a line")
     curves = (untimed_curve(np.ones(1), score) for score in scores[:, None])
-    return tabulate([Run("scores", task, seed, 1, curve) for seed, curve in enumerate(curves)])
+    return tabulate(
+        [RunResult("scores", task, seed, 1, curve) for seed, curve in enumerate(curves)]
+    )

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from policybench.analysis.anchors import load_anchors
-from policybench.analysis.results import COMPLETE, Results
-from policybench.regression.bounds import Scores
+from policybench.analysis.results import Results, provenances
+from policybench.regression.statistics.bounds import Scores
+from policybench.storage.records import Provenance, Status
 
 Key = tuple[str, str]  # algorithm, task
 MEASURES = ("final score", "curve mean")
@@ -24,11 +25,16 @@ class Side:
     @property
     def failed(self) -> int:
         """Runs whose training failed, as opposed to those that are unfinished or cut short."""
-        return int(self.runs["status"].str.startswith("failed at").sum())
+        return int((self.runs["status"] == Status.FAILED).sum())
 
-    def recorded(self, name: str) -> set[str]:
-        """The values that the runs' records hold under a name. A score table has no records."""
-        return {str(record[name]) for record in self.runs["record"] if name in record}
+    @property
+    def records(self) -> list[Provenance]:
+        """How the runs were made. It is empty for a score table, which does not say."""
+        return [provenance for _, provenance in provenances(self.runs)]
+
+    @property
+    def experiments(self) -> set[str]:
+        return {record.experiment for record in self.records}
 
 
 @dataclass(frozen=True)
@@ -102,10 +108,12 @@ def _side(results: Results, key: Key) -> Side:
 
 
 def _unfinished(name: str, side: Side) -> list[str]:
-    unfinished = side.runs[side.runs["status"] != COMPLETE]
+    unfinished = side.runs[side.runs["status"] != Status.COMPLETE]
     if unfinished.empty:
         return []
-    return [f"{name} {_seeds(unfinished['seed'])} did not finish ({unfinished['status'].iloc[0]})"]
+    return [
+        f"{name} {_seeds(unfinished['seed'])} did not finish ({unfinished['status_text'].iloc[0]})"
+    ]
 
 
 def _missing(baseline: Side, candidate: Side) -> list[str]:
@@ -122,9 +130,9 @@ def _mismatch(baseline: Side, candidate: Side) -> str | None:
     if baseline.curves.empty:
         return "the baseline has no complete run"
     both = Side(baseline.curves, pd.concat([baseline.runs, candidate.runs]))
-    if both.runs.loc[both.runs["status"] == COMPLETE, "returns"].nunique() > 1:
+    if both.runs.loc[both.runs["status"] == Status.COMPLETE, "returns"].nunique() > 1:
         return "training returns cannot be compared with evaluation returns"
-    if len(both.recorded("eval_actions")) > 1:
+    if len({record.eval_actions for record in both.records}) > 1:
         return "some runs were evaluated with sampled actions, others with deterministic ones"
     return None
 

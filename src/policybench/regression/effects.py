@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from policybench.regression.bounds import Scores, optimistic_means, pessimistic_means
 from policybench.regression.cells import MEASURES, Cell
-from policybench.regression.rule import ERROR_RATE, MIN_RUNS
+from policybench.regression.statistics.bounds import Scores, optimistic_means, pessimistic_means
+from policybench.regression.statistics.rule import ERROR_RATE, MIN_RUNS
 
 
 @dataclass(frozen=True)

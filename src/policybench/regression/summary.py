@@ -9,9 +9,9 @@ from typing import Any
 
 import pandas as pd
 
+from policybench.regression.checkouts.speed import Speed
 from policybench.regression.curves import PANELS, draw_curves
 from policybench.regression.effects import Effect
-from policybench.regression.speed import Speed
 from policybench.regression.verdicts import Comparison, Judgement, Verdict
 from policybench.reporting.escaping import for_markdown
 from policybench.reporting.formats import as_markdown

@@ -16,10 +16,16 @@ from time import monotonic, process_time
 from typing import Any
 
 from policybench.errors import UsageError
-from policybench.running import checkpoints, execution, loading, outputs, sources
-from policybench.running.jobs import Execution, Job
+from policybench.experiments import loading, sources
+from policybench.experiments.identity import fingerprint
+from policybench.experiments.jobs import Job
+from policybench.experiments.planning import SuiteOptions, plan_suite
+from policybench.experiments.suites import load_suite
+from policybench.running import execution
+from policybench.running.messages import Ending, Execution
 from policybench.running.runner import run_jobs
-from policybench.running.suites import load_suite, plan_suite
+from policybench.storage import checkpoints, run_tables
+from policybench.storage.run_folders import folder_of
 
 SCHEDULER_STATISTICS = Path("/proc/thread-self/schedstat")  # Linux
 
@@ -45,7 +51,7 @@ class _Trainer:
         self._jobs: dict[tuple[str, ...], Job] = {}  # at the suite's first seed
 
     def plan(self, suite: str, algorithms: list[str], tasks: list[str] | None) -> dict[str, Any]:
-        jobs = plan_suite(load_suite(suite), algorithms, tasks, seeds=1)
+        jobs = plan_suite(load_suite(suite), SuiteOptions(algorithms, tasks, seeds=1))
         self._jobs = {(job.label, job.task): job for job in jobs}
         return {"runner": _runner_code(), "cells": [_describe(job) for job in jobs]}
 
@@ -55,7 +61,7 @@ class _Trainer:
         firsts = [self._jobs[tuple(key)] for key in keys]
         cells = [[replace(job, seed=job.seed + offset) for offset in offsets] for job in firsts]
         run_jobs([job for cell in cells for job in cell], Path(results), workers)
-        return {"folders": [[str(job.folder(Path(results))) for job in cell] for cell in cells]}
+        return {"folders": [[str(folder_of(job, Path(results))) for job in cell] for cell in cells]}
 
     def time(self, key: list[str]) -> dict[str, Any]:
         job = self._jobs[tuple(key)]
@@ -63,7 +69,7 @@ class _Trainer:
             start, cpu = _own_clock(), process_time()
             outcome = execution.execute(job, Path(scratch), Execution(), Event(), lambda _: None)
             timing = {"seconds": _own_clock() - start, "cpu_seconds": process_time() - cpu}
-        if outcome.status != "complete":
+        if outcome.ending != Ending.COMPLETE:
             raise ChildProcessError(f"the timed run of {job.name} failed: {outcome.error}")
         return timing
 
@@ -78,10 +84,10 @@ def _own_clock() -> float:
 def _runner_code() -> str:
     """Fingerprints the code around a run, which an experiment's identity leaves out."""
     found: sources.Sources = {}
-    for module in (checkpoints, execution, loading, outputs):
+    for module in (checkpoints, execution, loading, run_tables):
         path = Path(str(module.__file__))
         found[module.__name__] = sources.Source(str(path), path.read_text(encoding="utf-8"))
-    return sources.code_of(found, [])
+    return fingerprint(found, [])
 
 
 def _describe(job: Job) -> dict[str, Any]:

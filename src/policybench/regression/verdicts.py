@@ -7,11 +7,11 @@ from enum import StrEnum
 import numpy as np
 
 from policybench.analysis.results import Results
-from policybench.regression.bounds import Scores
-from policybench.regression.calibration import resampled
 from policybench.regression.cells import MEASURES, Cell, Key, keys, pair
 from policybench.regression.effects import Effect, effects
-from policybench.regression.rule import MIN_RUNS, Rule
+from policybench.regression.statistics.bounds import Scores
+from policybench.regression.statistics.calibration import resampled
+from policybench.regression.statistics.rule import MIN_RUNS, Rule
 
 SEED_STEPS = (5, 7, 10, 15, 20, 30, 40, 60, 80, 120, 160, 240, 320, 500)
 
@@ -73,8 +73,8 @@ def is_identical(cell: Cell) -> bool:
     before, after = cell.baseline.curves, cell.candidate.curves
     if cell.gaps or not before.index.isin(after.index).all():
         return False
-    experiments = cell.baseline.recorded("experiment")
-    if experiments and experiments == cell.candidate.recorded("experiment"):
+    experiments = cell.baseline.experiments
+    if experiments and experiments == cell.candidate.experiments:
         after = after.loc[before.index]  # further seeds of the same experiment are no change
     elif len(before.drop_duplicates()) < MIN_RUNS or len(after) > len(before):
         return False

@@ -16,7 +16,6 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from rliable import plot_utils
 
 from policybench.analysis.bootstrap import Estimate
-from policybench.analysis.results import Floats
 from policybench.analysis.study import Curve
 from policybench.reporting.escaping import for_figure
 from policybench.reporting.style import (
@@ -28,6 +27,7 @@ from policybench.reporting.style import (
     new_figure,
     short_numbers,
 )
+from policybench.storage.run_results import Floats
 
 MAX_ALONE = 5  # more curves than this, with their bands, need several panels
 PER_PANEL = 4

@@ -11,11 +11,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from policybench.errors import UsageError, unknown
+from policybench.experiments.presets import load_preset, settings_for
+from policybench.experiments.sources import resolve_algorithm
+from policybench.experiments.suites import Count
 from policybench.files import read_toml
 from policybench.paths import BENCHMARKS
-from policybench.running.presets import load_preset, settings_for
-from policybench.running.sources import resolve_algorithm
-from policybench.running.suites import Count
 from policybench.validation import Table, validate
 
 EVALUATIONS = 10

@@ -7,11 +7,11 @@ from pathlib import Path, PurePath
 import numpy as np
 import pandas as pd
 
-from policybench.analysis.results import Run
-from policybench.analysis.score_tables import read_score_table
+from policybench.analysis.readers.score_tables import read_score_table
 from policybench.errors import UsageError, unknown
 from policybench.reproduction.claims import Claim
 from policybench.reproduction.downloads import cached
+from policybench.storage.run_results import RunResult
 
 TD3_EVAL_EVERY = 5000
 
@@ -35,7 +35,7 @@ def published_curve(claim: Claim) -> Curve | None:
         raise UsageError(f"cannot read the curves of {claim.id}: {error}") from None
 
 
-def curve_of(runs: Sequence[Run]) -> Curve:
+def curve_of(runs: Sequence[RunResult]) -> Curve:
     return _across_seeds([pd.Series(run.curve[:, 1], run.curve[:, 0]) for run in runs])
 
 

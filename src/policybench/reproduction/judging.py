@@ -5,18 +5,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from policybench.analysis.results import COMPLETE, Run
+from policybench.experiments import sources
+from policybench.experiments.identity import is_stale
+from policybench.experiments.loading import config_values, load_algorithm, make_config
+from policybench.experiments.task_checks import check_task
 from policybench.reproduction.claims import Claim
 from policybench.reproduction.verdicts import NOT_RUN, Comparison, compare
-from policybench.running import sources, versions
-from policybench.running.loading import config_values, load_algorithm, make_config
-from policybench.running.task_checks import check_task
+from policybench.storage.records import Provenance, Status
+from policybench.storage.run_results import RunResult
 
 
 @dataclass(frozen=True)
 class Judgement:
     claim: Claim
-    runs: Sequence[Run] = ()  # those that the verdict rests on
+    runs: Sequence[RunResult] = ()  # those that the verdict rests on
     scores: Sequence[float] = ()
     comparison: Comparison | None = None
     reason: str = ""  # why there is no verdict, where there are runs
@@ -24,11 +26,15 @@ class Judgement:
     stale: bool = False
 
     @property
+    def records(self) -> list[Provenance]:
+        return [run.provenance for run in self.runs if run.provenance]
+
+    @property
     def verdict(self) -> str:
         return self.comparison.verdict if self.comparison else NOT_RUN
 
 
-def judge(claim: Claim, runs: Sequence[Run]) -> Judgement:
+def judge(claim: Claim, runs: Sequence[RunResult]) -> Judgement:
     entry = claim.entry
     runs = [run for run in runs if run.algorithm == claim.id and run.seed < entry.seeds]
     runs = sorted(runs, key=lambda run: run.seed)
@@ -39,32 +45,36 @@ def judge(claim: Claim, runs: Sequence[Run]) -> Judgement:
     if differing := sorted({name for run in runs for name in _differences(claim, config, run)}):
         reason = f"the stored runs differ from the claim in {', '.join(differing)}"
         return Judgement(claim, reason=reason)
-    if len({run.record.get("experiment") for run in runs}) > 1:
+    if len({run.experiment for run in runs}) > 1:
         return Judgement(claim, reason="the stored runs are of different experiments")
-    complete = {run.seed for run in runs if run.status == COMPLETE}
+    complete = {run.seed for run in runs if run.status == Status.COMPLETE}
     if len(complete) < entry.seeds or len(runs) > entry.seeds:
         reasons = [f"{len(complete)} of {entry.seeds} seeds are complete"]
-        reasons += [f"seed {run.seed}: {run.status}" for run in runs if run.status != COMPLETE]
-        failed = any(run.status.startswith("failed") for run in runs)
+        reasons += [
+            f"seed {run.seed}: {run.status_text}" for run in runs if run.status != Status.COMPLETE
+        ]
+        failed = any(run.status == Status.FAILED for run in runs)
         return Judgement(claim, reason="; ".join(reasons), failed=failed)
     # A point of a training curve is already a mean over episodes.
     points = (entry.last or 1) if entry.metric == "evaluation" else 1
     scores = [float(run.curve[-points:, 1].mean()) for run in runs]
-    record = runs[0].record
-    stale = record["code"] != sources.code_of(code, check_task(entry.task).source) or any(
-        versions.installed(name) != version for name, version in record["versions"].items()
-    )
+    provenance = runs[0].provenance
+    assert provenance is not None
+    stale = is_stale(provenance, claim.algorithm, check_task(entry.task).source)
     return Judgement(claim, runs, scores, compare(scores, entry.published), stale=stale)
 
 
-def _differences(claim: Claim, config: dict[str, Any], run: Run) -> list[str]:
-    entry, record = claim.entry, run.record
-    stored = record | {"algorithm": Path(record.get("algorithm", "")).name}
-    wanted = {"algorithm": Path(claim.algorithm).name, "task": entry.task, "steps": entry.steps}
-    names = [name for name, value in (wanted | claim.protocol).items() if stored.get(name) != value]
+def _differences(claim: Claim, config: dict[str, Any], run: RunResult) -> list[str]:
+    entry, record = claim.entry, run.provenance
+    if record is None:
+        return ["their origin, which is not recorded"]
+    wanted = {"task": entry.task, "steps": entry.steps} | claim.protocol
+    names = [name for name, value in wanted.items() if getattr(record, name) != value]
+    if Path(record.algorithm).name != Path(claim.algorithm).name:
+        names.append("algorithm")
     averaged = claim.metric if entry.metric == "training" else None
-    if run.status == COMPLETE and record.get("context", {}).get("metric") != averaged:
+    if run.status == Status.COMPLETE and record.context.metric != averaged:
         names.append("metric")
     # An option that the algorithm has gained since counts only if the claim sets it.
-    was = record.get("config", {})
+    was = record.config
     return names + [name for name in {*was, *claim.settings} if was.get(name) != config.get(name)]

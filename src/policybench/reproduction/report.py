@@ -49,8 +49,8 @@ def write_report(
     for judgement in shown:
         page.heading(f"{judgement.claim.id}: {judgement.verdict}", 3)
         page.bullets(_details(judgement))
-        if judgement.runs:
-            page.code(shlex.join(judgement.runs[0].record["context"]["command"]))
+        if judgement.records and (command := judgement.records[0].context.command):
+            page.code(shlex.join(command))
     listed = {judgement.claim.id for judgement in shown}
     if further := [j for j in judgements if j.claim.id not in listed]:
         page.heading("Further claims, not run")
@@ -79,11 +79,11 @@ def _details(judgement: Judgement) -> Iterator[str]:
     if judgement.runs:
         scores = ", ".join(score(value, entry.published.mean) for value in judgement.scores)
         yield f"Seeds 0 to {entry.seeds - 1}: {scores}."
-        record = judgement.runs[0].record
-        libraries = ", ".join(f"{name} {version}" for name, version in record["versions"].items())
-        processors = ", ".join(sorted({run.record["hardware"]["cpu"] for run in judgement.runs}))
-        hours = sum(run.record["timing"]["cpu_seconds"] for run in judgement.runs) / 3600
-        yield f"Code {record['code']} with {libraries}; {hours:.2f} core-hours on {processors}."
+        record = judgement.records[0]
+        libraries = ", ".join(f"{name} {version}" for name, version in record.versions.items())
+        processors = ", ".join(sorted({r.hardware.cpu for r in judgement.records if r.hardware}))
+        hours = sum(r.timing.cpu_seconds for r in judgement.records if r.timing) / 3600
+        yield f"Code {record.code} with {libraries}; {hours:.2f} core-hours on {processors}."
     else:
         yield f"Rough cost in core-hours: {_cost(judgement)}."
     yield from remarks(judgement)

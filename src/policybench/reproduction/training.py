@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from policybench.experiments.jobs import Context, Job
+from policybench.experiments.planning import plan
 from policybench.reproduction.claims import Claim, rough
-from policybench.running.jobs import Job
-from policybench.running.planning import plan
-from policybench.running.store import is_complete
+from policybench.storage.run_folders import folder_of, is_complete
 
 
 def plan_claim(claim: Claim, claims_file: Path | None) -> list[Job]:
@@ -21,14 +21,14 @@ def plan_claim(claim: Claim, claims_file: Path | None) -> list[Job]:
         settings=claim.settings,
         label=claim.id,
         suite="reproduce",
-        context={"command": command},
+        context=Context(command=command),
         **claim.protocol,
     )
 
 
 def cost_statement(claims: Sequence[Claim], jobs: Sequence[Job], results: Path) -> str:
     hours = {claim.id: claim.hours_per_run for claim in claims}
-    left = [hours[job.label] for job in jobs if not is_complete(job.folder(results))]
+    left = [hours[job.label] for job in jobs if not is_complete(folder_of(job, results))]
     statement = f"{len(left)} of {len(jobs)} runs to train"
     if known := [run for run in left if run]:
         statement += f": roughly {rough(sum(known))} core-hours"

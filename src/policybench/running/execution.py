@@ -1,4 +1,4 @@
-"""Executes one job in its folder: from the start, or from where it stopped."""
+"""Trains one job in its folder: from the start, or from where it stopped."""
 
 import time
 import traceback
@@ -6,19 +6,28 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from threading import Event
-from typing import Any
 
 from filelock import Timeout
 
 from policybench.errors import TrainingError, UsageError
-from policybench.running import checkpoints, sources, store
-from policybench.running.jobs import SETUP, Execution, Job, Outcome
-from policybench.running.loading import load_algorithm, make_config
+from policybench.experiments.identity import what_changed
+from policybench.experiments.jobs import SETUP, Job
+from policybench.experiments.loading import load_algorithm, make_config
+from policybench.experiments.task_checks import allow_local_tasks
+from policybench.running.hardware import this_machine
+from policybench.running.messages import Ending, Execution, JobOutcome
 from policybench.running.mirror import Mirror
-from policybench.running.outputs import write_tables
-from policybench.running.policy_files import save_policy
-from policybench.running.task_checks import allow_local_tasks
-from policybench.running.versions import hardware
+from policybench.storage import checkpoints, run_folders
+from policybench.storage.policy_files import save_policy
+from policybench.storage.records import (
+    RunRecord,
+    Status,
+    Timing,
+    description_of,
+    read_record,
+    write_record,
+)
+from policybench.storage.run_tables import write_tables
 from policybench.training.environments import ReplayMismatch
 from policybench.training.run import Keeper, Run, Setup
 
@@ -27,37 +36,43 @@ REPORT_SECONDS = 0.5
 
 def execute(
     job: Job, folder: Path, execution: Execution, stop: Event, on_step: Callable[[int], None]
-) -> Outcome:
-    """Trains until the budget is spent or `stop` is set."""
+) -> JobOutcome:
+    """Train until the budget is spent or `stop` is set, telling `on_step` how far it has come."""
+    folder = folder.absolute()  # the algorithm or the task may change the working directory
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with store.lock(folder):
-            require_same_run(job, folder)
-            if store.is_complete(folder):
-                return Outcome("complete")
-            return _Session(job, folder, execution, stop, on_step).outcome()
+        with run_folders.lock(folder):
+            _refuse_another_run(job, folder)
+            if run_folders.is_complete(folder):
+                return JobOutcome(Ending.COMPLETE)
+            return _Attempt(job, folder, execution, stop, on_step).carry_out()
     except Timeout:
-        return Outcome("busy")
+        return JobOutcome(Ending.BUSY)
     except OSError as error:
-        return Outcome("failed", f"cannot write to {folder}: {error.strerror or error}")
+        return JobOutcome(Ending.FAILED, f"cannot write to {folder}: {error.strerror or error}")
 
 
-def require_same_run(job: Job, folder: Path) -> None:
-    found = store.read_record(folder)
-    if found and (found["experiment"], found["seed"]) != (job.experiment, job.seed):
-        differing = [key for key, value in job.record().items() if found.get(key) != value]
+def _refuse_another_run(job: Job, folder: Path) -> None:
+    found = read_record(folder)
+    if found and (found.experiment, found.seed) != (job.experiment, job.seed):
+        differing = [
+            name
+            for name, value in description_of(job).items()
+            if getattr(found, name) != value and name not in ("experiment", "context")
+        ]
         raise UsageError(
-            f"{folder} holds a different run (it differs in "
-            f"{', '.join(key for key in differing if key not in ('experiment', 'context'))}); "
+            f"{folder} holds a different run (it differs in {', '.join(differing)}); "
             "choose another folder"
         )
 
 
 class _Stopped(BaseException):
-    """Not an Exception, so that an algorithm cannot catch it by accident."""
+    """Unwinds the algorithm's loop. It is no Exception, so that the algorithm cannot catch it."""
 
 
-class _Session(Keeper):
+class _Attempt(Keeper):
+    """One stretch of training, with the checkpoints, records and messages that go with it."""
+
     def __init__(
         self,
         job: Job,
@@ -72,46 +87,49 @@ class _Session(Keeper):
         self._run: Run | None = None
         self._mirror: Mirror | None = None
         self._saved_at = self._reported_at = time.monotonic()
-        self._origins = {"cpu_seconds": time.process_time(), "wall_seconds": time.monotonic()}
+        # When the run began, on each clock. Resuming moves these back by the time spent earlier.
+        self._cpu_start, self._wall_start = time.process_time(), time.monotonic()
 
-    def outcome(self) -> Outcome:
-        for draft in self._folder.glob(".*.draft"):  # left by a kill in mid-write
+    def carry_out(self) -> JobOutcome:
+        for draft in self._folder.glob(".*.draft"):  # left by a kill in the middle of a write
             draft.unlink()
-        self._write_record("running")
+        self._write_record(Status.RUNNING)
         if self._execution.wandb != "off":
             with suppress(OSError):
-                self._mirror = Mirror(self._execution.wandb, self._job.record(), self._folder)
-        status, error = "complete", None
+                self._mirror = Mirror(self._execution.wandb, self._job, self._folder)
+        ending, error = Ending.COMPLETE, None
         try:
             self._train_and_save()
         except _Stopped:
-            status = "interrupted"
-        except Exception as failure:
-            status, error = "failed", self._explain(failure)
-        if status != "complete":
+            ending = Ending.INTERRUPTED
             with suppress(OSError):
-                self._write_record(status, error)
-        if self._execution.wandb != "off" and not self._finish_mirror(status):
+                self._write_record(Status.INTERRUPTED)
+        except Exception as failure:
+            ending, error = Ending.FAILED, self._explain(failure)
+            with suppress(OSError):
+                self._write_record(Status.FAILED, error)
+        if self._execution.wandb != "off" and not self._finish_mirror(ending):
             self._note(f"wandb did not get the whole run; see {self._folder / 'wandb.log'}")
-        return Outcome(status, error, tuple(self._notes))
+        return JobOutcome(ending, error, tuple(self._notes))
 
     def _train_and_save(self) -> None:
+        checkpoint = self._folder / run_folders.CHECKPOINT
         try:
             run = self._train()
         except (checkpoints.UnusableCheckpoint, ReplayMismatch) as error:
             self._note(f"started again from step 0, because {error}")
-            (self._folder / store.CHECKPOINT).unlink()
+            checkpoint.unlink()
             run = self._train()
         assert run.actor is not None
         write_tables(self._folder, run)
         save_policy(self._folder, run.actor.policy, run.task)
-        self._write_record("complete")
-        (self._folder / store.CHECKPOINT).unlink(missing_ok=True)
+        self._write_record(Status.COMPLETE)
+        checkpoint.unlink(missing_ok=True)
 
     def _train(self) -> Run:
         job = self._job
-        if sources.code_of(job.sources, job.task_source) != job.code:
-            raise TrainingError("the harness or the task's code changed after this run was planned")
+        if change := what_changed(job.code, job.versions, job.sources, job.task_source):
+            raise TrainingError(f"this installation changed after the run was planned: {change}")
         allow_local_tasks(job.task)
         module = load_algorithm(job.sources)
         setup = Setup(seed=job.seed, **{name: getattr(job, name) for name in SETUP})
@@ -122,7 +140,8 @@ class _Session(Keeper):
     def before_first_iteration(self, run: Run) -> None:
         if saved := checkpoints.load(self._folder, self._job):
             run.load_state_dict(saved["run"])
-            self._origins = {name: at - saved[name] for name, at in self._origins.items()}
+            self._cpu_start -= saved["cpu_seconds"]
+            self._wall_start -= saved["wall_seconds"]
             self._log(f"resumed at step {run.step}")
         self._on_step(run.step)
 
@@ -139,33 +158,40 @@ class _Session(Keeper):
                 raise _Stopped
 
     def _checkpoint(self, run: Run) -> None:
+        timing = self._timing()
+        spent = {"cpu_seconds": timing.cpu_seconds, "wall_seconds": timing.wall_seconds}
         try:
-            checkpoints.save(self._folder, self._job, {"run": run.state_dict(), **self._elapsed()})
+            checkpoints.save(self._folder, self._job, {"run": run.state_dict(), **spent})
             write_tables(self._folder, run)
-            self._write_record("running")
+            self._write_record(Status.RUNNING)
         except OSError as error:
             self._note(f"could not save a checkpoint ({error.strerror or error})")
         self._saved_at = time.monotonic()
 
-    def _elapsed(self) -> dict[str, float]:
-        now = {"cpu_seconds": time.process_time(), "wall_seconds": time.monotonic()}
-        return {name: now[name] - origin for name, origin in self._origins.items()}
-
-    def _write_record(self, status: str, error: str | None = None) -> None:
+    def _timing(self) -> Timing:
         run = self._run
-        timing: dict[str, Any] = self._elapsed() | {
-            "training_cpu_seconds": run.training_seconds if run else 0.0,
-            "evaluations": run.evaluation_times if run else [],
-        }
-        progress = {"status": status, "error": error, "step": run.step if run else 0}
-        facts = {
-            "time_limit": run and run.task.time_limit,
-            "hardware": hardware(),
-            "timing": timing,
-        }
-        store.write_record(self._folder, progress | self._job.record() | facts)
+        return Timing(
+            cpu_seconds=time.process_time() - self._cpu_start,
+            wall_seconds=time.monotonic() - self._wall_start,
+            training_cpu_seconds=run.training_seconds if run else 0.0,
+            evaluations=run.evaluation_times if run else [],
+        )
+
+    def _write_record(self, status: Status, error: str | None = None) -> None:
+        run = self._run
+        record = RunRecord(
+            status=status,
+            error=error,
+            step=run.step if run else 0,
+            time_limit=run.task.time_limit if run else None,
+            hardware=this_machine(),
+            timing=self._timing(),
+            **description_of(self._job),
+        )
+        write_record(self._folder, record)
 
     def _explain(self, failure: Exception) -> str:
+        """Keep the traceback and the tables so far, and return the cause in one line."""
         self._log(traceback.format_exc())
         if self._run:
             with suppress(OSError):
@@ -179,16 +205,17 @@ class _Session(Keeper):
             self._mirror.send_new("train", self._run.metrics.rows)
             self._mirror.send_new("evaluation", self._run.evaluations)
 
-    def _finish_mirror(self, status: str) -> bool:
+    def _finish_mirror(self, ending: Ending) -> bool:
         self._send_to_mirror()
-        patience = 3 if status == "interrupted" else 60
-        return self._mirror is not None and self._mirror.finish(patience)
+        patience_seconds = 3 if ending == Ending.INTERRUPTED else 60
+        return self._mirror is not None and self._mirror.finish(patience_seconds)
 
     def _note(self, text: str) -> None:
+        """Log something that the user should also hear when the run ends."""
         if text not in self._notes:
             self._notes.append(text)
             self._log(text)
 
     def _log(self, text: str) -> None:
-        with suppress(OSError), (self._folder / store.LOG).open("a", encoding="utf-8") as log:
+        with suppress(OSError), (self._folder / run_folders.LOG).open("a", encoding="utf-8") as log:
             print(text, file=log)

@@ -9,9 +9,15 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from policybench.experiments.jobs import Job
+from policybench.storage.records import description_of
+
+# These fields of a record can hold paths of this machine.
+PRIVATE_FIELDS = ("algorithm", "task_source", "context")
+
 
 class Mirror:
-    def __init__(self, mode: str, record: dict[str, Any], folder: Path) -> None:
+    def __init__(self, mode: str, job: Job, folder: Path) -> None:
         with (folder / "wandb.log").open("ab") as log:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, str(folder)],
@@ -24,7 +30,8 @@ class Mirror:
             )
         self._writer = ThreadPoolExecutor(1)  # a stalled mirror must not stall training
         self._sent: dict[str, int] = {}
-        self._send(record)
+        described = description_of(job)
+        self._send({key: value for key, value in described.items() if key not in PRIVATE_FIELDS})
 
     def send_new(self, group: str, rows: list[dict[str, float]]) -> None:
         for row in rows[self._sent.get(group, 0) :]:
@@ -33,7 +40,7 @@ class Mirror:
         self._sent[group] = len(rows)
 
     def finish(self, seconds: float) -> bool:
-        """Whether everything was mirrored."""
+        """Wait this long for the mirror to end. Returns whether everything was mirrored."""
         assert self._process.stdin
         self._writer.submit(self._process.stdin.close)
         with contextlib.suppress(subprocess.TimeoutExpired):
@@ -63,14 +70,13 @@ def _serve(folder: str) -> None:
         x_disable_machine_info=True,
         x_save_requirements=False,
     )
-    local = ("algorithm", "task_source", "context")
     with wandb.init(
         dir=folder,
         project=os.environ.get("WANDB_PROJECT", "policybench"),
         group="/".join(filter(None, (suite, label, task))),
         job_type=label[:64],
         name=f"{label} {task} seed {record['seed']}",
-        config={key: value for key, value in record.items() if key not in local},
+        config=record,
         settings=private,
     ) as run:
         # With `step=`, wandb would drop rows that arrive out of order.

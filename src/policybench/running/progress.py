@@ -3,100 +3,122 @@
 import sys
 import time
 from collections import Counter, defaultdict
+from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
+from typing import NamedTuple
 
+from rich import progress as rich_progress
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn
 
-from policybench.running.jobs import Job, Outcome
-from policybench.running.store import LOG
-
-Cell = tuple[str, str]
+from policybench.experiments.jobs import Job
+from policybench.running.messages import Ending, JobOutcome, Progress
+from policybench.storage.run_folders import LOG
 
 
-class Estimate:
-    """Prices the steps left by the pace of their cell, or else their algorithm, or else all."""
+@dataclass
+class _Pace:
+    """The time that some steps of training took."""
+
+    steps: int = 0
+    seconds: float = 0
+
+
+class _Sighting(NamedTuple):
+    step: int
+    time: float
+
+
+class TimeLeft:
+    """Estimates the time that the remaining steps will take.
+
+    A step is priced at the pace measured for its algorithm on its task. Until that is known, the
+    algorithm's pace on other tasks is used, or failing that, the pace of all runs.
+    """
 
     def __init__(self, jobs: list[Job]) -> None:
-        self.left: Counter[Cell] = Counter()
+        self.steps_left: Counter[tuple[str, str]] = Counter()  # by algorithm and task
         for job in jobs:
-            self.left[job.label, job.task] += job.steps
-        self._seconds: dict[object, float] = defaultdict(float)
-        self._steps: dict[object, int] = Counter()
-        self._last: dict[str, tuple[int, float]] = {}
+            self.steps_left[job.label, job.task] += job.steps
+        self._by_algorithm_and_task: dict[tuple[str, str], _Pace] = defaultdict(_Pace)
+        self._by_algorithm: dict[str, _Pace] = defaultdict(_Pace)
+        self._overall = _Pace()
+        self._last_seen: dict[tuple[str, str], _Sighting] = {}  # by job name and experiment
 
     def reach(self, job: Job, step: int) -> None:
-        cell, now = (job.label, job.task), time.monotonic()
-        before, then = self._last.get(job.name + job.experiment, (0, None))
-        self._last[job.name + job.experiment] = step, now
-        self.left[cell] -= step - before
-        if then is not None and step > before:
-            for scope in (cell, job.label, None):
-                self._seconds[scope] += now - then
-                self._steps[scope] += step - before
+        last, now = self._last_seen.get((job.name, job.experiment)), time.monotonic()
+        self._last_seen[job.name, job.experiment] = _Sighting(step, now)
+        self.steps_left[job.label, job.task] -= step - (last.step if last else 0)
+        if last and step > last.step:
+            for pace in self._paces(job.label, job.task):
+                pace.steps += step - last.step
+                pace.seconds += now - last.time
 
     def give_up(self, job: Job) -> None:
-        before, _ = self._last.get(job.name + job.experiment, (0, None))
-        self.left[job.label, job.task] -= job.steps - before
+        last = self._last_seen.get((job.name, job.experiment))
+        self.steps_left[job.label, job.task] -= job.steps - (last.step if last else 0)
 
-    def seconds_left(self) -> float | None:
-        """Of one worker's time."""
-        if not self._steps[None]:
+    def seconds(self) -> float | None:
+        """The time that one worker would need, or None before any step has been timed."""
+        if not self._overall.steps:
             return None
         total = 0.0
-        for cell, steps in self.left.items():
-            scope = next(scope for scope in (cell, cell[0], None) if self._steps[scope])
-            total += steps * self._seconds[scope] / self._steps[scope]
+        for (label, task), steps in self.steps_left.items():
+            pace = next(pace for pace in self._paces(label, task) if pace.steps)
+            total += steps * pace.seconds / pace.steps
         return total
+
+    def _paces(self, label: str, task: str) -> list[_Pace]:
+        """From the most specific to the most general."""
+        return [self._by_algorithm_and_task[label, task], self._by_algorithm[label], self._overall]
 
 
 class Display:
-    """A line for each run that ends, above a bar if this is a terminal. All on standard error."""
+    """Prints a line to standard error for each run that ends. A terminal also gets a bar."""
 
     def __init__(self, jobs: list[Job], workers: int) -> None:
         self._console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
-        self._estimate, self._workers = Estimate(jobs), workers
+        self._time_left, self._workers = TimeLeft(jobs), workers
         self._total, self._ended = len(jobs), 0
-        self._steps = self._estimate.left.total()
+        self._steps = self._time_left.steps_left.total()
         self._waited_for: set[str] = set()
-        self.bar = Progress(
-            BarColumn(),
-            TextColumn("{task.description}", markup=False),
+        self.bar = rich_progress.Progress(
+            rich_progress.BarColumn(),
+            rich_progress.TextColumn("{task.description}", markup=False),
             console=self._console,
             transient=True,
             disable=not self._console.is_terminal,
         )
         self._task = self.bar.add_task("starting", total=self._steps)
 
-    def show(self, job: Job, news: int | Outcome) -> None:
-        if isinstance(news, int):
-            self._estimate.reach(job, news)
-        elif news.status == "busy":
+    def show(self, job: Job, progress: Progress) -> None:
+        if isinstance(progress, int):
+            self._time_left.reach(job, progress)
+        elif progress.ending == Ending.BUSY:
             if job.name not in self._waited_for:
                 self._waited_for.add(job.name)
                 self._console.print(f"{job.name}: another runner has it")
         else:
             self._ended += 1
-            if news.status == "complete":
-                self._estimate.reach(job, job.steps)
+            if progress.ending == Ending.COMPLETE:
+                self._time_left.reach(job, job.steps)
             else:
-                self._estimate.give_up(job)
-            for note in news.notes:
+                self._time_left.give_up(job)
+            for note in progress.notes:
                 self._console.print(f"{job.name}: {note}")
-            self._console.print(f"{job.name}: {news.status} ({self._summary()})")
-        done = self._steps - self._estimate.left.total()
+            self._console.print(f"{job.name}: {progress.ending} ({self._summary()})")
+        done = self._steps - self._time_left.steps_left.total()
         self.bar.update(self._task, completed=done, description=self._summary())
 
     def _summary(self) -> str:
-        summary, seconds = f"{self._ended} of {self._total} runs", self._estimate.seconds_left()
+        summary, seconds = f"{self._ended} of {self._total} runs", self._time_left.seconds()
         if seconds is None or self._ended == self._total:
             return summary
         workers = min(self._workers, self._total - self._ended)
         return f"{summary}, about {timedelta(seconds=round(seconds / workers))} left"
 
 
-def say_failed(job: Job, outcome: Outcome, folder: Path) -> None:
+def say_failed(job: Job, outcome: JobOutcome, folder: Path) -> None:
     print(f"FAILED {job.name}: {outcome.error} (log: {folder / LOG})", file=sys.stderr)
 
 

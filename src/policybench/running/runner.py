@@ -3,17 +3,22 @@
 import sys
 from collections.abc import Callable, Generator
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 from threading import Event
 
 from filelock import Timeout
 
-from policybench.running import store
-from policybench.running.jobs import Execution, Job, Outcome
-from policybench.running.processes import News, available_cores, run_locally
+from policybench.experiments.jobs import Job
+from policybench.running.local import available_cores, run_locally
+from policybench.running.messages import Ending, Execution, JobOutcome, News
 from policybench.running.progress import Display, say_failed, say_stopped
 from policybench.running.signals import stop_requests
+from policybench.storage import run_folders
+from policybench.storage.records import RunRecord, Status, description_of, read_record, write_record
+from policybench.storage.run_folders import StoredRun, folder_of
 
+# Given jobs, a results folder, a number of workers, options and a stop signal, it trains the jobs.
 Backend = Callable[[list[Job], Path, int, Execution, Event], Generator[News, None, None]]
 
 
@@ -24,61 +29,65 @@ def run_jobs(
     execution: Execution | None = None,
     backend: Backend = run_locally,
 ) -> list[Job]:
-    """Skips finished runs and resumes unfinished ones. Returns those that failed, and names them.
+    """Train the jobs whose runs are not complete. Returns those that failed, after naming them.
 
-    After Ctrl-C or SIGTERM it raises KeyboardInterrupt, once the runs have saved.
+    After Ctrl-C or SIGTERM it waits for the runs to save, and then raises KeyboardInterrupt.
     """
     workers = workers or available_cores()
-    for experiment in dict.fromkeys(job.folder(results).parent for job in jobs):
-        store.mark_current(experiment)
-    # Seed by seed, so that every cell has a pace early on, and a result after an interruption.
-    todo = sorted((job for job in jobs if not _reuse(job, results)), key=lambda job: job.seed)
+    for experiment in dict.fromkeys(folder_of(job, results).parent for job in jobs):
+        run_folders.mark_current(experiment)
+    todo = [job for job in jobs if not _reuse(job, folder_of(job, results))]
+    # All first seeds go first. That gives an early estimate of the time left, and after an
+    # interruption there is a result for every algorithm and task.
+    todo.sort(key=lambda job: job.seed)
     print(f"{len(jobs) - len(todo)} of {len(jobs)} runs are already done", file=sys.stderr)
     if not todo:
         return []
-    failures: list[tuple[Job, Outcome]] = []
-    unfinished = len(todo)
+    failures: list[tuple[Job, JobOutcome]] = []
+    completed = 0
     display = Display(todo, workers)
     with (
         stop_requests() as stop,
         display.bar,
-        closing(backend(todo, results, workers, execution or Execution(), stop)) as reports,
+        closing(backend(todo, results, workers, execution or Execution(), stop)) as all_news,
     ):
-        for job, news in reports:
-            display.show(job, news)
-            if isinstance(news, Outcome):
-                unfinished -= news.status in ("complete", "failed")
-                if news.status == "failed":
-                    failures.append((job, news))
+        for job, progress in all_news:
+            display.show(job, progress)
+            if isinstance(progress, JobOutcome):
+                if progress.ending == Ending.COMPLETE:
+                    completed += 1
+                elif progress.ending == Ending.FAILED:
+                    failures.append((job, progress))
     for job, outcome in failures:
-        _record_death(job, job.folder(results), outcome)
-        say_failed(job, outcome, job.folder(results))
-    if unfinished:
+        _record_death(job, folder_of(job, results), outcome)
+        say_failed(job, outcome, folder_of(job, results))
+    if completed + len(failures) < len(todo):
         say_stopped()
         raise KeyboardInterrupt
     return [job for job, _ in failures]
 
 
-def _reuse(job: Job, results: Path) -> bool:
-    """Whether the run is finished. Its description may have changed though its identity has not."""
-    folder = job.folder(results)
-    record = store.read_record(folder)
-    if store.StoredRun(folder, record).status != "complete":
+def _reuse(job: Job, folder: Path) -> bool:
+    """Keep a complete run, and return whether there is one.
+
+    Its record is updated, because its suite or the path of its algorithm may have changed.
+    """
+    record = read_record(folder)
+    if record is None or StoredRun(folder, record).status != Status.COMPLETE:
         return False
-    (folder / store.CHECKPOINT).unlink(missing_ok=True)  # left by a kill at the very end
-    current = record | job.record()
-    # The command that made the run reruns it, whichever one asks for it now.
-    current["context"] = job.context | {
-        k: v for k, v in record["context"].items() if k == "command"
-    }
+    (folder / run_folders.CHECKPOINT).unlink(missing_ok=True)  # left by a kill at the very end
+    # The record keeps the command that trained the run, whichever command asks for it now.
+    context = replace(job.context, command=record.context.command or job.context.command)
+    current = replace(record, **description_of(replace(job, context=context)))
     if current != record:
-        store.write_record(folder, current)
+        write_record(folder, current)
     return True
 
 
-def _record_death(job: Job, folder: Path, outcome: Outcome) -> None:
-    """A run whose process died could not record its own failure."""
-    with suppress(OSError, Timeout), store.lock(folder):
-        record = store.read_record(folder) or job.record() | {"step": 0}
-        if record.get("status") in (None, "running"):
-            store.write_record(folder, record | {"status": "failed", "error": outcome.error})
+def _record_death(job: Job, folder: Path, outcome: JobOutcome) -> None:
+    """Record the failure of a run whose process died before it could do so itself."""
+    with suppress(OSError, Timeout), run_folders.lock(folder):
+        unstarted = RunRecord(status=Status.RUNNING, step=0, **description_of(job))
+        record = read_record(folder) or unstarted
+        if record.status == Status.RUNNING:
+            write_record(folder, replace(record, status=Status.FAILED, error=outcome.error))

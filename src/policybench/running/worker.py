@@ -1,49 +1,44 @@
-"""The process of one run. Locally it is forked from a server that has imported this module."""
+"""The process of one run, forked from the launcher's server."""
 
-import contextlib
-import importlib
 import os
 import sys
 import threading
-from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection
 from pathlib import Path
 
 from policybench.errors import UsageError
-from policybench.running import sources, store
 from policybench.running.execution import execute
-from policybench.running.jobs import Execution, Job, Outcome
+from policybench.running.messages import Assignment, Ending, JobOutcome, Progress
 from policybench.running.signals import stop_requests
-
-# Done once in the server, for every run. It also keeps edits made meanwhile out of the runs.
-for _module in (*sources.harness_sources(), "scipy.linalg", "gymnasium.envs.classic_control"):
-    importlib.import_module(_module.removesuffix(".__init__"))
-sources.code_of(sources.harness_sources(), [])
+from policybench.storage.run_folders import LOG
 
 
-def work(
-    job: Job,
-    folder: Path,
-    execution: Execution,
-    on_step: Callable[[int], None],
-    wait_for_parent_to_die: Callable[[], object],
-) -> Outcome:
+def work(assignment: Assignment, server: Connection) -> None:
+    """Train the job, and tell the server each step reached and then the outcome."""
+
+    def report(progress: Progress) -> None:
+        with suppress(OSError):  # the server may have died
+            server.send(progress)
+
     with stop_requests(impatient=False) as stop:
 
-        def stop_when_orphaned() -> None:
-            wait_for_parent_to_die()
+        def stop_when_told() -> None:
+            server.poll(None)  # returns when the server sends its order to stop, or dies
             stop.set()
 
-        threading.Thread(target=stop_when_orphaned, daemon=True).start()
-        with contextlib.suppress(OSError):  # `execute` reports a folder that cannot be written
-            _redirect_output(folder)
+        threading.Thread(target=stop_when_told, daemon=True).start()
+        with suppress(OSError):  # `execute` reports a folder that cannot be written
+            _send_output_to_log(assignment.folder)
         try:
-            return execute(job, folder, execution, stop, on_step)
+            outcome = execute(assignment.job, assignment.folder, assignment.execution, stop, report)
         except UsageError as error:
-            return Outcome("failed", str(error))
+            outcome = JobOutcome(Ending.FAILED, str(error))
+    report(outcome)
 
 
-def _redirect_output(folder: Path) -> None:
+def _send_output_to_log(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    with (folder / store.LOG).open("ab") as log:
+    with (folder / LOG).open("ab") as log:
         os.dup2(log.fileno(), sys.stdout.fileno())
         os.dup2(log.fileno(), sys.stderr.fileno())

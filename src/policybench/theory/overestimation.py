@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from policybench.analysis.compact import write_compact
-from policybench.analysis.results import COMPLETE, Results
-from policybench.analysis.sources import read_results
+from policybench.analysis.reading import read_results
+from policybench.analysis.results import Results
 from policybench.errors import UsageError
-from policybench.running.store import find_runs
+from policybench.storage.baselines import write_baseline
+from policybench.storage.records import Status
+from policybench.storage.run_folders import find_runs
 
 TABLE = "value_bias.csv"
 FORMAT_LINE = "# policybench value bias, format 1\n"
@@ -30,7 +31,7 @@ def read_study(folder: Path) -> Study:
     """From run folders, or from what `store_study` wrote."""
     results = read_results([folder])
     runs = results.runs
-    if (runs["status"] != COMPLETE).any():
+    if (runs["status"] != Status.COMPLETE).any():
         raise UsageError(f"{folder} holds runs that are not complete; {REMEDY}")
     try:
         measured = _stored(folder / TABLE) if (folder / TABLE).exists() else _logged(folder)
@@ -60,16 +61,18 @@ def store_study(study: Study, folder: Path) -> None:
     elif folder.is_dir() and any(folder.iterdir()):
         raise UsageError(f"{folder} holds other files; store the study in a new folder")
     table = study.values[KEY + VALUES].to_csv(index=False, lineterminator="\n")
-    write_compact(study.results, folder, beside={TABLE: FORMAT_LINE + table})
+    write_baseline(
+        study.results.as_runs(), study.results.notes, folder, beside={TABLE: FORMAT_LINE + table}
+    )
 
 
 def _logged(folder: Path) -> pd.DataFrame:
     return pd.concat(
         pd.read_csv(run.folder / "evaluations.csv", float_precision="round_trip").assign(
-            algorithm=run.record["label"], task=run.record["task"], seed=run.record["seed"]
+            algorithm=run.record.label, task=run.record.task, seed=run.record.seed
         )
         for run in find_runs(folder)
-        if not run.superseded
+        if run.record and not run.superseded
     )
 
 

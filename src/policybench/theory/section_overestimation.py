@@ -155,7 +155,7 @@ def _curves(values: pd.DataFrame, names: list[str]) -> Figure:
 
 def _provenance(study: Study) -> str:
     runs = study.results.runs
-    record = runs.loc[runs["algorithm"] == REFERENCE, "record"].iloc[0]
+    record = runs.loc[runs["algorithm"] == REFERENCE, "provenance"].iloc[0]
     keys = ("hidden_sizes", "learning_rate", "batch_size", "tau", "gamma")
-    settings = ", ".join(f"{key} = {record['config'][key]}" for key in keys)
-    return f"Means with 95% t intervals. {REFERENCE} ran with {settings}; code {record['code']}."
+    settings = ", ".join(f"{key} = {record.config[key]}" for key in keys)
+    return f"Means with 95% t intervals. {REFERENCE} ran with {settings}; code {record.code}."

@@ -2,8 +2,8 @@
 
 from types import ModuleType
 
-from policybench.running.loading import load_algorithm
-from policybench.running.sources import algorithm_sources
+from policybench.experiments.loading import load_algorithm
+from policybench.experiments.sources import algorithm_sources
 
 
 def _load(name: str) -> ModuleType:

@@ -8,7 +8,7 @@ import torch
 from policybench.training import policies
 from policybench.training.fast.program import Program
 from policybench.training.fast.tracing import Trace
-from policybench.training.fast.views import NumpyNetwork
+from policybench.training.numpy_network import NumpyNetwork
 from policybench.training.policies import Policy
 from policybench.training.spaces import Array
 

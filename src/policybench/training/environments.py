@@ -2,7 +2,8 @@
 
 import math
 from array import array
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,6 +17,12 @@ from policybench.training.tasks import Task, make
 
 class ReplayMismatch(Exception):
     """Replaying an environment's actions did not lead back to its saved state."""
+
+
+class FinishedEpisode(NamedTuple):
+    step: int  # of the whole run, when the episode ended
+    episode_return: float
+    length: int
 
 
 class Environment:
@@ -102,13 +109,18 @@ class Environments:
         self.task, self._seed, self._purpose = task, seed, purpose
         self.members: list[Environment] = []
         self.step = 0
-        self.episodes = array("d")  # step, return and length of each, end to end
+        self.episodes = array("d")  # three numbers for each `FinishedEpisode`, to save memory
         self.order = array("i")  # which member took each step
 
     def add(self, **make_with: Any) -> Environment:
         source = stream(self._seed, self._purpose, len(self.members))
         self.members.append(Environment(self, source, **make_with))
         return self.members[-1]
+
+    def finished_episodes(self) -> Iterator[FinishedEpisode]:
+        for start in range(0, len(self.episodes), 3):
+            step, episode_return, length = self.episodes[start : start + 3]
+            yield FinishedEpisode(int(step), episode_return, int(length))
 
     def close(self) -> None:
         for member in self.members:

@@ -8,8 +8,8 @@ from typing import Protocol, TypeVar
 import torch
 from torch import Tensor, nn
 
-from policybench.training.fast.views import NumpyNetwork
-from policybench.training.normalizers import Normalizer
+from policybench.training.normalizers import ReturnScale
+from policybench.training.numpy_network import NumpyNetwork
 from policybench.training.options import Activation, Initialization, Layers
 from policybench.training.spaces import Choices
 from policybench.training.tasks import Task
@@ -27,7 +27,7 @@ class NetworkOptions(Protocol):
 
 
 def mlp(inputs: int, outputs: int, options: NetworkOptions, gain: float = 1.0) -> nn.Sequential:
-    """`gain` scales the last layer's orthogonal weights. "uniform" is PyTorch's default."""
+    """A multilayer perceptron. With orthogonal initialisation, `gain` scales its last layer."""
     sizes = (inputs, *options.hidden_sizes)
     layers: list[nn.Module] = []
     for fan_in, fan_out in pairwise(sizes):
@@ -45,33 +45,40 @@ def _linear(inputs: int, outputs: int, options: NetworkOptions, gain: float) -> 
 
 
 class Critic(nn.Module):
-    """If asked to normalise, it predicts returns less their running mean, over their spread.
+    """A network that estimates returns, in the units of its `ReturnScale`.
 
-    Scaling without centring would diverge where returns barely vary, as on MountainCar.
+    The scale is part of the critic so that it is saved with it, and so that `predict` can give
+    values in units of reward.
     """
 
-    def __init__(self, network: nn.Module, normalize_returns: bool) -> None:
+    def __init__(
+        self, network: nn.Module, normalize_returns: bool, scale: ReturnScale | None = None
+    ) -> None:
         super().__init__()
         self.network = network
         self.normalize_returns = normalize_returns
-        self.returns = Normalizer()
+        self.returns = scale or ReturnScale()
 
     @torch.no_grad()
+    def outputs(self, *inputs: Tensor) -> Tensor:
+        """What the network gives, in its own units and without a gradient."""
+        outputs: Tensor = self(*inputs)
+        return outputs
+
     def predict(self, *inputs: Tensor) -> Tensor:
         """Values in units of reward, without a gradient."""
-        values: Tensor = self(*inputs)
-        return values * float(self.returns.std) + float(self.returns.shift)
+        return self.returns.unstandardize(self.outputs(*inputs))
 
     def targets(self, returns: Tensor) -> Tensor:
-        """Returns in the network's own units, to regress on."""
+        """Returns in the network's own units. With `normalize_returns`, they update the scale."""
         if not self.normalize_returns:
             return returns
-        self.returns.update(returns.cpu().numpy())
-        return (returns - float(self.returns.shift)) / float(self.returns.std)
+        self.returns.observe(returns)
+        return self.returns.standardize(returns)
 
 
 class ValueFunction(Critic):
-    """V(s), one number per row. With a `trunk`, only the last layer is its own."""
+    """V(s), one number per row. Given a `trunk` of hidden layers, it adds only a last layer."""
 
     def __init__(
         self,
@@ -79,27 +86,30 @@ class ValueFunction(Critic):
         options: NetworkOptions,
         normalize_returns: bool = False,
         trunk: nn.Module | None = None,
+        scale: ReturnScale | None = None,
     ) -> None:
         network = mlp(task.observation_size, 1, options)
         if trunk is not None:
             network = nn.Sequential(trunk, network[-1])
-        super().__init__(network, normalize_returns)
+        super().__init__(network, normalize_returns, scale)
         self._views = NumpyNetwork(network)
 
     def forward(self, observations: Tensor) -> Tensor:
         values: Tensor = self.network(observations)
         return values.squeeze(-1)
 
-    def predict(self, *inputs: Tensor) -> Tensor:
+    def outputs(self, *inputs: Tensor) -> Tensor:
         unchanged = type(self) is ValueFunction and self._views.network is self.network
         if unchanged and self._views.refresh():
-            values = self._views(inputs[0].numpy())[..., 0]
-            return torch.from_numpy(values * self.returns.std + self.returns.shift)
-        return super().predict(*inputs)
+            return torch.from_numpy(self._views(inputs[0].numpy())[..., 0])
+        return super().outputs(*inputs)
 
 
 class QFunction(Critic):
-    """Q(s, a), one number per row. A discrete action picks an output; another is an input."""
+    """Q(s, a), one number per row.
+
+    With discrete actions the network has an output for each. A continuous action is an input.
+    """
 
     def __init__(self, task: Task, options: NetworkOptions, normalize_returns: bool = False):
         self.discrete = isinstance(task.actions, Choices)

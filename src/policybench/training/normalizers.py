@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from policybench.training.spaces import Array
 
@@ -12,7 +12,10 @@ CLIP = np.float32(10)
 
 
 class Normalizer(nn.Module):
-    """The mean and variance of all samples so far. It changes nothing until it has seen two."""
+    """Tracks the mean and variance of all samples so far, and standardises samples by them.
+
+    Until it has seen two samples, `normalize` returns its input unchanged.
+    """
 
     def __init__(self, *shape: int) -> None:
         super().__init__()
@@ -44,7 +47,7 @@ class Normalizer(nn.Module):
     def _derive(self) -> None:
         if self.count >= 2:
             self.shift[...], self.bound[...] = self.mean, CLIP
-            # What has never varied keeps its scale: dividing by nearly zero would blow it up.
+            # A feature that has never varied is not scaled, as that would divide by nearly zero.
             self.std[...] = np.where(self.variance > 1e-12, np.sqrt(self.variance), 1)
 
     def get_extra_state(self) -> dict[str, Any]:
@@ -55,3 +58,30 @@ class Normalizer(nn.Module):
         self.count = state["count"]
         self.mean[...], self.variance[...] = state["moments"].numpy()
         self._derive()
+
+
+class ReturnScale(Normalizer):
+    """Converts between returns and the standardised units in which a critic learns them.
+
+    Until `observe` has seen two returns, both conversions leave their input as it is. Without
+    `center`, returns are only divided by their standard deviation. That can diverge where they
+    barely vary, as on MountainCar.
+    """
+
+    def __init__(self, center: bool = True) -> None:
+        super().__init__()
+        self.center = center
+
+    def observe(self, returns: Tensor) -> None:
+        """Add returns to the running mean and standard deviation."""
+        self.update(returns.cpu().numpy())
+
+    def standardize(self, returns: Tensor) -> Tensor:
+        return (returns - self._offset) / float(self.std)
+
+    def unstandardize(self, outputs: Tensor) -> Tensor:
+        return outputs * float(self.std) + self._offset
+
+    @property
+    def _offset(self) -> float:
+        return float(self.shift) if self.center else 0.0

@@ -1,0 +1,75 @@
+"""A job is one run, described fully enough to identify it and to train it on any machine."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from pydantic import PositiveInt
+
+from policybench.experiments.sources import Sources
+
+# The fields that are handed to the algorithm's `Run`, besides the seed.
+SETUP = ("task", "steps", "eval_every", "eval_episodes", "eval_actions", "compiled", "device")
+# The fields that can change a run's result. Runs that agree in them are one experiment.
+IDENTITY = (*SETUP, "config", "code", "versions")
+
+
+@dataclass(frozen=True)
+class TuningBudget:
+    """What `policybench tune` spent on finding an algorithm's settings for one task."""
+
+    trials: PositiveInt
+    seeds: PositiveInt
+    steps: PositiveInt
+
+
+@dataclass(frozen=True)
+class Context:
+    """What reports say about the origin of a run. None of it affects the result."""
+
+    command: list[str] | None = None  # makes the run again
+    variant_of: str | None = None  # the algorithm that this one is compared with
+    tuning: TuningBudget | None = None
+    metric: str | None = None  # for a claim on training returns, how they were averaged
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunDescription:
+    """The facts that a planned job and the stored record of its run have in common."""
+
+    label: str  # the name in reports
+    algorithm: str  # a built-in name, or the absolute path of a file
+    suite: str
+    task: str
+    seed: int
+    steps: int
+    eval_every: int
+    eval_episodes: int
+    eval_actions: str
+    config: dict[str, Any]  # the value of every option, defaults included
+    compiled: bool
+    device: str
+    code: str  # see identity.fingerprint
+    versions: dict[str, str | None]  # of Python and of each library
+    context: Context
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job(RunDescription):
+    """A run that is still to be trained. It carries the text of its algorithm."""
+
+    settings: dict[str, Any]  # only the options that were set
+    task_source: list[str]  # see sources.task_sources
+    sources: Sources = field(repr=False)
+
+    @cached_property
+    def experiment(self) -> str:
+        """A hash that is equal for runs that differ only in their seed."""
+        identity = json.dumps([getattr(self, name) for name in IDENTITY], sort_keys=True)
+        return hashlib.sha256(identity.encode()).hexdigest()[:12]
+
+    @property
+    def name(self) -> str:
+        return f"{self.label} on {self.task}, seed {self.seed}"

@@ -1,0 +1,172 @@
+"""Turns a request into jobs, refusing whatever is wrong with it before any training starts."""
+
+import functools
+import itertools
+import logging
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from policybench.errors import UsageError
+from policybench.experiments import sources
+from policybench.experiments.identity import fingerprint
+from policybench.experiments.jobs import Context, Job
+from policybench.experiments.loading import config_values, load_algorithm, make_config
+from policybench.experiments.suites import MAX_RUNS, Suite, select_entries
+from policybench.experiments.task_checks import check_task
+from policybench.experiments.versions import versions_for
+from policybench.training.fast import library
+from policybench.training.policies import UnsupportedActions
+from policybench.training.run import Keeper, Run, Setup
+
+EVALUATIONS = 20
+
+
+@dataclass(frozen=True)
+class SuiteOptions:
+    """What a command line changes about a suite. None leaves the suite's own choice."""
+
+    algorithms: Sequence[str] | None = None
+    tasks: Sequence[str] | None = None
+    seeds: int | None = None
+    steps: int | None = None
+    compiled: bool | None = None
+    device: str = "cpu"
+
+
+def plan_suite(suite: Suite, options: SuiteOptions, command: list[str] | None = None) -> list[Job]:
+    """The jobs of every algorithm, on every task whose actions it supports."""
+    file, entries = suite.file, select_entries(suite, options.algorithms)
+    tasks, seeds = list(dict.fromkeys(options.tasks or file.tasks)), options.seeds or file.seeds
+    if len(entries) * len(tasks) * seeds > MAX_RUNS:
+        raise UsageError(f"the suite is over the limit of {MAX_RUNS:,} runs; split it")
+    jobs: list[Job] = []
+    refusals = []
+    for entry, task in itertools.product(entries, tasks):
+        budget = options.steps or file.budgets.get(task, file.steps)
+        try:
+            jobs += plan(
+                entry.algorithm,
+                task,
+                range(file.first_seed, file.first_seed + seeds),
+                budget,
+                settings=suite.settings(entry, task),
+                label=entry.label,
+                eval_every=file.eval_every or math.ceil(budget / file.evaluations),
+                eval_episodes=file.eval_episodes,
+                eval_actions=file.eval_actions,
+                compiled=options.compiled,
+                device=options.device,
+                suite=suite.name,
+                context=replace(suite.context(entry, task), command=command),
+            )
+        except UnsupportedActions as refusal:
+            refusals.append(refusal)
+    if not jobs:
+        raise refusals[0]
+    return jobs
+
+
+def plan(
+    algorithm: str,
+    task: str,
+    seeds: Iterable[int],
+    steps: int,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    label: str | None = None,
+    eval_every: int | None = None,
+    eval_episodes: int = 10,
+    eval_actions: str = "deterministic",
+    compiled: bool | None = None,
+    device: str = "cpu",
+    suite: str = "",
+    context: Context | None = None,
+) -> list[Job]:
+    """A job for each seed. If `compiled` is None, updates are compiled where that is possible."""
+    algorithm = sources.resolve_algorithm(algorithm)
+    label = label or Path(algorithm).stem
+    code = sources.algorithm_sources(algorithm)
+    module = load_algorithm(code)
+    config = make_config(module, settings or {}, label)
+    task_code = check_task(task)
+    _check_device(device)
+    _rehearse(module, config, Setup(task, seed=0, steps=steps, eval_every=steps), label)
+    imports = sources.foreign_imports(sources.task_sources(task_code.source) | code)
+    shared: dict[str, Any] = {
+        "label": label,
+        "algorithm": algorithm,
+        "suite": suite,
+        "task": task,
+        "steps": steps,
+        "eval_every": min(eval_every or math.ceil(steps / EVALUATIONS), steps),
+        "eval_episodes": eval_episodes,
+        "eval_actions": eval_actions,
+        "compiled": will_compile(compiled, device),
+        "device": device,
+        "config": config_values(config),
+        "settings": dict(settings or {}),
+        "code": fingerprint(code, task_code.source),
+        "versions": versions_for(imports | task_code.imports),
+        "task_source": task_code.source,
+        "context": context or Context(),
+        "sources": code,
+    }
+    return [Job(seed=seed, **shared) for seed in seeds]
+
+
+def _check_device(device: str) -> None:
+    if device == "cuda" and not torch.cuda.is_available():
+        raise UsageError(
+            f"--device cuda needs a GPU, and PyTorch {torch.__version__} finds none; "
+            "install a CUDA build on a machine with a GPU, or use --device cpu"
+        )
+
+
+def will_compile(wanted: bool | None, device: str) -> bool:
+    if wanted and device != "cpu":
+        raise UsageError("--compile applies to the CPU only; leave it out with --device cuda")
+    if wanted is False or device != "cpu":
+        return False
+    if wanted and _compiler_problem():
+        raise UsageError(f"--compile needs a C++ compiler: {_compiler_problem()}")
+    return not _compiler_problem()
+
+
+@functools.cache
+def _compiler_problem() -> str | None:
+    try:
+        library.build()
+    except library.CompilerError as error:
+        logging.warning("updates run in plain PyTorch, for want of a C++ compiler (%s)", error)
+        return str(error)
+    return None
+
+
+class _Rehearsed(BaseException):
+    """Ends a rehearsal. It is no Exception, so that the algorithm cannot catch it."""
+
+
+class _Rehearsal(Keeper):
+    def before_first_iteration(self, run: Run) -> None:
+        raise _Rehearsed
+
+
+class _RehearsedRun(Run):
+    def evaluate_due(self, updated: bool = False) -> None:
+        raise UsageError("train must collect inside `for _ in run.iterations(...)`")
+
+
+def _rehearse(module: ModuleType, config: Any, setup: Setup, label: str) -> None:
+    """Run `train` up to its loop, so that it can refuse the task or the settings."""
+    try:
+        _RehearsedRun(setup, _Rehearsal()).execute(module.train, config)
+    except UsageError as error:
+        raise type(error)(f"{label}: {error}") from None
+    except (_Rehearsed, Exception):
+        pass  # a crash happens again in the run itself, which logs it without stopping the others

@@ -1,0 +1,61 @@
+"""Presets: settings for algorithms, in general and on single tasks."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from policybench.errors import UsageError, unknown
+from policybench.experiments.jobs import TuningBudget
+from policybench.files import read_toml
+from policybench.paths import BENCHMARKS
+from policybench.validation import Table, validate
+
+# A table for each algorithm. It holds options, and may hold a table of more options for each task.
+Settings = dict[str, dict[str, Any]]
+
+
+class Preset(Table):
+    settings: Settings
+    tuning: dict[str, dict[str, TuningBudget]]  # by algorithm and task
+
+
+def find_toml(kind: str, name: str, relative_to: Path = Path()) -> Path:
+    """A built-in suite or preset by its name, or a file by its path."""
+    built_in = {path.stem: path for path in sorted((BENCHMARKS / f"{kind}s").glob("*.toml"))}
+    path = built_in.get(name) or relative_to / Path(name).expanduser()
+    if path.is_file():
+        return path
+    if name.endswith(".toml") or "/" in name:
+        raise UsageError(f"the {kind} file {path} does not exist")
+    raise unknown(kind, name, built_in)
+
+
+def load_preset(name: str, relative_to: Path = Path()) -> Preset:
+    path = find_toml("preset", name, relative_to)
+    tables = read_toml(path)
+    tuning = tables.pop("tuning", {})
+    settings = validate(Settings, tables, str(path))
+    return validate(Preset, {"settings": settings, "tuning": tuning}, str(path))
+
+
+def settings_for(layers: Iterable[Settings], names: Iterable[str], task: str) -> dict[str, Any]:
+    """The settings that apply to an algorithm on a task.
+
+    The algorithm is looked up under each of its names, in each layer. A later layer wins over an
+    earlier one, and within a layer a later name wins. A task's own table wins over the general one.
+    """
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for name in names:
+            table = layer.get(name, {})
+            merged |= {key: value for key, value in table.items() if not isinstance(value, dict)}
+            merged |= table.get(task, {})
+    return merged
+
+
+def preset_settings(preset: str, algorithm: str, task: str) -> dict[str, Any]:
+    """The settings that one preset has for an algorithm, given by its name or its file."""
+    settings, name = load_preset(preset).settings, Path(algorithm).stem
+    if name not in settings:
+        raise UsageError(f"the preset {preset} has no settings for {name}")
+    return settings_for([settings], [name], task)

@@ -1,0 +1,167 @@
+"""A suite: which algorithms run on which tasks, for how long and with what settings."""
+
+import itertools
+import json
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import gymnasium
+from pydantic import BeforeValidator, Field
+
+from policybench.errors import UsageError, unknown
+from policybench.experiments.jobs import Context
+from policybench.experiments.presets import Preset, Settings, find_toml, load_preset, settings_for
+from policybench.experiments.search_spaces import Search
+from policybench.experiments.sources import built_in_algorithms, resolve_algorithm
+from policybench.files import read_toml
+from policybench.validation import Table, validate
+
+MAX_RUNS = 100_000
+
+
+def _not_a_switch(value: Any) -> Any:
+    """Pydantic would otherwise read `true` as 1."""
+    if isinstance(value, bool):
+        raise ValueError("needs a number")
+    return value
+
+
+Count = Annotated[int, BeforeValidator(_not_a_switch), Field(ge=1)]
+
+
+class Variant(Table):
+    name: Annotated[str, Field(min_length=1)]
+    algorithm: str
+    like: str | None = None  # whose presets apply, where that is not the algorithm's own name
+    versus: str | None = None  # what it is compared with; by default, its algorithm
+    settings: dict[str, Any] = Field(default_factory=dict)
+    grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
+
+
+class SuiteFile(Table):
+    description: str = ""
+    algorithms: tuple[str, ...] = ()
+    variants: tuple[Variant, ...] = ()
+    tasks: Annotated[tuple[str, ...], Field(min_length=1)]
+    seeds: Count = 5
+    first_seed: Annotated[int, Field(ge=0)] = 0
+    steps: Count
+    budgets: dict[str, Count] = Field(default_factory=dict)
+    evaluations: Count = 20
+    eval_every: Count | None = None
+    eval_episodes: Count = 10
+    eval_actions: Literal["deterministic", "sampled"] = "deterministic"
+    presets: tuple[str, ...] = ()
+    settings: Settings = Field(default_factory=dict)
+    search: dict[str, dict[str, Search]] = Field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class SuiteEntry:
+    """An algorithm or a variant of one, under its name in the report."""
+
+    label: str
+    algorithm: str
+    like: str  # the algorithm whose presets apply
+    versus: str | None  # the entry that it is compared with
+    settings: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    file: SuiteFile
+    entries: list[SuiteEntry]
+    presets: list[Preset]
+
+    def settings(self, entry: SuiteEntry, task: str) -> dict[str, Any]:
+        layers = [*(preset.settings for preset in self.presets), self.file.settings]
+        return settings_for(layers, [entry.like, entry.label], task) | entry.settings
+
+    def context(self, entry: SuiteEntry, task: str) -> Context:
+        tuning = None
+        for preset, name in itertools.product(self.presets, (entry.like, entry.label)):
+            tuning = preset.tuning.get(name, {}).get(task, tuning)
+        return Context(variant_of=entry.versus, tuning=tuning)
+
+
+def load_suite(name: str | Path, more_presets: Sequence[str] = ()) -> Suite:
+    path = find_toml("suite", str(name))
+    file = validate(SuiteFile, read_toml(path), str(path))
+    try:
+        entries = [_plain_entry(algorithm, path.parent) for algorithm in file.algorithms]
+        labels = {entry.algorithm: entry.label for entry in entries}
+        entries += [e for variant in file.variants for e in _expand(variant, path.parent, labels)]
+        presets = [load_preset(preset, path.parent) for preset in file.presets]
+        presets += map(load_preset, more_presets)
+        _check_names(file, entries, presets)
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
+    return Suite(path.stem, file, entries, presets)
+
+
+def _plain_entry(name: str, folder: Path) -> SuiteEntry:
+    algorithm = resolve_algorithm(name, folder)
+    stem = Path(algorithm).stem
+    # A user's own ppo.py is labelled by its path, so that it is not mistaken for the built-in one.
+    label = name if algorithm != stem and stem in built_in_algorithms() else stem
+    return SuiteEntry(label, algorithm, stem, None, {})
+
+
+def _expand(variant: Variant, folder: Path, labels: dict[str, str]) -> Iterator[SuiteEntry]:
+    algorithm = resolve_algorithm(variant.algorithm, folder)
+    like = variant.like or Path(algorithm).stem
+    versus = variant.versus or labels.get(variant.like or algorithm)
+    if math.prod(map(len, variant.grid.values())) > MAX_RUNS:
+        raise UsageError(f"the grid of {variant.name} is over the limit of {MAX_RUNS:,} runs")
+    for values in itertools.product(*variant.grid.values()):
+        point = dict(zip(variant.grid, values, strict=True))
+        shown = (f"{k}={v if isinstance(v, str) else json.dumps(v)}" for k, v in point.items())
+        label = " ".join([variant.name, *shown])
+        other = None if versus == label else versus
+        yield SuiteEntry(label, algorithm, like, other, variant.settings | point)
+
+
+def _check_names(file: SuiteFile, entries: list[SuiteEntry], presets: list[Preset]) -> None:
+    """Refuse any name that matches nothing, since its settings would silently go unused."""
+    labels = [entry.label for entry in entries]
+    if not labels:
+        raise UsageError("name at least one algorithm or variant")
+    for name, count in (Counter(labels) | Counter(file.tasks)).items():
+        if count > 1:
+            raise UsageError(f"{name!r} is listed twice; give each variant a name of its own")
+    in_suite = [*labels, *(entry.like for entry in entries)]
+    anywhere = [*labels, *(Path(e.algorithm).stem for e in entries), *built_in_algorithms()]
+    preset_tasks = [task for p in presets for task in _tasks_in(p.settings) if ":" not in task]
+    for kind, names, valid in (
+        ("algorithm in versus", [entry.versus for entry in entries if entry.versus], labels),
+        ("algorithm in like", [entry.like for entry in entries], anywhere),
+        ("algorithm in settings or search", [*file.settings, *file.search], in_suite),
+        ("task in budgets or settings", [*file.budgets, *_tasks_in(file.settings)], file.tasks),
+        ("algorithm in a preset", [name for p in presets for name in p.settings], anywhere),
+        ("task in a preset", preset_tasks, [*file.tasks, *gymnasium.registry]),
+    ):
+        for name in names:
+            if name not in valid:
+                raise unknown(kind, name, valid)
+
+
+def _tasks_in(settings: Settings) -> list[str]:
+    return [key for own in settings.values() for key in own if isinstance(own[key], dict)]
+
+
+def select_entries(suite: Suite, names: Sequence[str] | None) -> list[SuiteEntry]:
+    """The entries with these names, or all. A built-in algorithm or a file can be added by name."""
+    entries = {entry.label: entry for entry in suite.entries}
+    selected: dict[str, SuiteEntry] = {}
+    for name in names or entries:
+        if name not in {*entries, *built_in_algorithms()} and not Path(name).suffix == ".py":
+            raise unknown("algorithm", name, [*entries, *built_in_algorithms()])
+        entry = entries.get(name) or _plain_entry(name, Path())
+        if selected.setdefault(entry.label, entry).algorithm != entry.algorithm:
+            raise UsageError(f"two algorithm files are both named {entry.label}; rename one")
+    return list(selected.values())

@@ -1,0 +1,1 @@
+"""The report that `bench` and `report` write on a set of results."""

@@ -1,0 +1,71 @@
+"""`policybench bench`: trains a suite, and then reports on exactly those runs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from policybench.analysis.anchors import load_anchors
+from policybench.errors import UsageError
+from policybench.experiments.planning import SuiteOptions, plan_suite
+from policybench.experiments.suites import load_suite
+from policybench.files import safe_name
+from policybench.running.messages import Execution
+from policybench.running.runner import Backend, run_jobs
+from policybench.storage.records import RECORD
+from policybench.storage.run_folders import folder_of
+
+
+@dataclass(frozen=True)
+class BenchRequest:
+    suite: str  # a built-in name, or the path of a file
+    presets: list[str]
+    options: SuiteOptions
+    results: Path | None
+    out: Path | None
+    anchors: Path | None
+    report: bool
+
+
+def bench(
+    request: BenchRequest, workers: int | None, execution: Execution, backend: Backend
+) -> int:
+    """Returns the exit code, which is 1 if any run failed."""
+    suite, anchors = load_suite(request.suite, request.presets), load_anchors(request.anchors)
+    results = request.results or Path("results/runs", safe_name(suite.name))
+    out = request.out or Path("reports/local", safe_name(suite.name))
+    for folder in (results, out):
+        if folder.is_file():
+            raise UsageError(f"{folder} is a file, where a folder is needed")
+    jobs = plan_suite(suite, request.options, _rerun_command(request))
+    failed = run_jobs(jobs, results, workers, execution, backend)
+
+    if request.report and len(failed) < len(jobs):
+        # Imported here so that training does not wait for the plotting libraries.
+        from policybench.analysis.reading import read_results
+        from policybench.reporting.benchmark.report import print_summary, write_report
+
+        # The results folder may also hold other seeds, other tasks, and runs of older code.
+        folders = [folder_of(job, results) for job in jobs]
+        planned = read_results([folder for folder in folders if (folder / RECORD).exists()])
+        print_summary(write_report(planned, out, f"The {suite.name} suite", anchors))
+    return 1 if failed else 0
+
+
+def _rerun_command(request: BenchRequest) -> list[str]:
+    """The command, with the options that decide the results and none that name this machine."""
+    options = request.options
+    values_of = {
+        "--algorithms": options.algorithms,
+        "--tasks": options.tasks,
+        "--seeds": [str(options.seeds)] if options.seeds else None,
+        "--steps": [str(options.steps)] if options.steps else None,
+        "--preset": request.presets,
+    }
+    command = ["policybench", "bench", request.suite]
+    for flag, values in values_of.items():
+        if values:
+            command += [flag, *values]
+    if options.compiled is False:
+        command.append("--no-compile")
+    if options.device != "cpu":
+        command += ["--device", options.device]
+    return command

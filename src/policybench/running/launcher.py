@@ -1,0 +1,75 @@
+"""Starts each job in a process of its own, on this machine or on a cluster's worker.
+
+Importing PyTorch takes seconds, so the processes are forked from a server that has imported it
+once (fork_server.py). We start that server ourselves because `multiprocessing` cannot do so
+inside a Dask worker, which is a daemon and may have no children.
+"""
+
+import itertools
+import multiprocessing
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from policybench.experiments.jobs import Job
+from policybench.running import ONE_THREAD
+from policybench.running.messages import Assignment, Ending, Execution, JobOutcome, News, Order
+
+
+class Launcher:
+    """If the process that owns a launcher dies, the jobs save checkpoints and stop."""
+
+    def __init__(self) -> None:
+        self.active: dict[int, Job] = {}  # by the number of their assignment
+        self._numbers = itertools.count()
+        self._stopping = False
+        self._connection, server_end = multiprocessing.Pipe()
+        search_path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
+        with server_end:
+            descriptor = server_end.fileno()
+            self._server = subprocess.Popen(
+                [sys.executable, "-P", "-m", "policybench.running.fork_server", str(descriptor)],
+                stdin=subprocess.DEVNULL,
+                pass_fds=[descriptor],
+                env=os.environ | ONE_THREAD | {"PYTHONPATH": search_path},
+            )
+
+    def start(self, job: Job, folder: Path, execution: Execution) -> None:
+        number = next(self._numbers)
+        self.active[number] = job
+        self._send(Assignment(number, job, folder, execution))
+
+    def request_stop(self) -> None:
+        """Ask every job to save a checkpoint and stop. Their outcomes still arrive as news."""
+        if not self._stopping:
+            self._stopping = True
+            self._send(Order.STOP)
+
+    def receive(self, seconds: float) -> News | None:
+        """The next news of an active job, or None if there is none within that time."""
+        if not self._connection.poll(seconds):
+            return None
+        try:
+            number, progress = self._connection.recv()
+        except (EOFError, OSError):
+            if not self._stopping:
+                cause = f"the server that starts runs died with exit code {self._server.wait()}"
+                raise ChildProcessError(cause) from None
+            # The signal that asked us to stop also reached the server, before it was ready.
+            number, progress = next(iter(self.active)), JobOutcome(Ending.INTERRUPTED)
+        ended = isinstance(progress, JobOutcome)
+        return News(self.active.pop(number) if ended else self.active[number], progress)
+
+    def close(self) -> None:
+        """Kill any job that is still active, and wait until every process is gone."""
+        self._send(Order.KILL)
+        with self._connection, suppress(EOFError, OSError):
+            while True:  # unread news could keep the server from reaching the order
+                self._connection.recv()
+        self._server.wait()
+
+    def _send(self, message: Assignment | Order) -> None:
+        with suppress(OSError):  # `receive` reports a server that has died
+            self._connection.send(message)

@@ -1,0 +1,1 @@
+"""The files that policybench keeps: run folders, records, checkpoints, policies and baselines."""

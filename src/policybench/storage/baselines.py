@@ -1,0 +1,184 @@
+"""A baseline: a set of results in a form that is small enough to commit.
+
+baseline.json lists the experiments with their provenance and runs. scores.csv has a row for each
+evaluation. Returns keep their full precision, so that equal runs can be recognised.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from pathlib import Path, PurePath
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pydantic import TypeAdapter
+
+from policybench.errors import UsageError
+from policybench.files import write_together
+from policybench.storage.records import Provenance, Status, as_json
+from policybench.storage.run_results import CURVE_COLUMNS, NO_CURVE, Floats, RunResult
+
+FORMAT = 2
+INDEX = "baseline.json"
+SCORES = "scores.csv"
+SCORE_COLUMNS = ["experiment", "seed", *CURVE_COLUMNS]
+# The fields of `Provenance` that are the same for every seed of an experiment. The rest of a run's
+# record, such as an error message, could be private and is not stored.
+SHARED_KEYS = [each.name for each in fields(Provenance) if each.name not in ("seed", "timing")]
+TIMING_KEYS = ("cpu_seconds", "training_cpu_seconds", "wall_seconds")
+_PROVENANCE_TYPE = TypeAdapter(Provenance)
+
+
+def write_baseline(
+    runs: Sequence[RunResult],
+    notes: Sequence[str],
+    folder: Path,
+    beside: Mapping[str, str] | None = None,
+) -> None:
+    """Store runs in `folder`. An earlier baseline is replaced, and any other file is left alone.
+
+    `beside` has the texts of further files, by name, to be written in the same step.
+    """
+    _refuse_other_files(folder)
+    experiments: dict[str, dict[str, Any]] = {}
+    rows = []
+    for run in sorted(runs, key=lambda run: run.key):
+        shared = _experiment_entry(run)
+        new = {"experiment": len(experiments), **shared, "runs": []}
+        experiment = experiments.setdefault(json.dumps(shared, sort_keys=True), new)
+        experiment["runs"].append(_run_entry(run))
+        curve = run.curve if run.status == Status.COMPLETE else NO_CURVE
+        rows += [(experiment["experiment"], run.seed, *point) for point in curve.tolist()]
+    scores = pd.DataFrame(rows, columns=SCORE_COLUMNS).astype({"step": int})
+    index = _index_text(_checksum(scores), notes, list(experiments.values()))
+    table = scores.to_csv(index=False, lineterminator="\n")
+    folder.mkdir(parents=True, exist_ok=True)
+    write_together(folder, {INDEX: index, SCORES: table, **(beside or {})})
+
+
+def read_baseline(folder: Path) -> tuple[list[RunResult], list[str]]:
+    """The runs of a baseline, and the notes that were stored with them."""
+    try:
+        index = _read_index(folder)
+        scores = pd.read_csv(folder / SCORES, float_precision="round_trip")[SCORE_COLUMNS]
+        if _checksum(scores) != index["checksum"]:
+            raise ValueError
+        rows_of = scores.groupby(["experiment", "seed"]).indices
+        curves = scores[CURVE_COLUMNS].to_numpy(dtype=float)
+        runs = []
+        for experiment in index["experiments"]:
+            for entry in experiment["runs"]:
+                rows = rows_of.get((experiment["experiment"], entry["seed"]), [])
+                current = _from_format_1(entry) if index["format"] == 1 else entry
+                runs.append(_run_result(experiment, current, curves[rows]))
+        return runs, list(index["notes"])
+    except (OSError, ValueError, KeyError, TypeError):
+        raise UsageError(
+            f"the baseline in {folder} is damaged or was edited; "
+            f"restore {INDEX} and {SCORES}, or write it again with `policybench baseline`"
+        ) from None
+
+
+def _experiment_entry(run: RunResult) -> dict[str, Any]:
+    record = {}
+    if run.provenance:
+        whole = as_json(run.provenance)
+        record = _without_paths({key: whole[key] for key in SHARED_KEYS})
+    return {"algorithm": run.algorithm, "task": run.task, "returns": run.returns, "record": record}
+
+
+def _run_entry(run: RunResult) -> dict[str, Any]:
+    entry: dict[str, Any] = {"seed": run.seed, "status": run.status, "steps": run.steps}
+    if run.status != Status.COMPLETE:
+        entry["status_text"] = run.status_text
+    if run.provenance and run.provenance.timing:
+        entry |= {key: round(getattr(run.provenance.timing, key), 3) for key in TIMING_KEYS}
+    return entry
+
+
+def _index_text(checksum: str, notes: Sequence[str], experiments: list[dict[str, Any]]) -> str:
+    """JSON with one experiment on each line, so that a diff shows which of them changed."""
+    lines = [
+        "{",
+        f'"format": {FORMAT},',
+        f'"checksum": "{checksum}",',
+        f'"notes": {json.dumps(list(notes))},',
+        '"experiments": [',
+        ",\n".join(json.dumps(experiment) for experiment in experiments),
+        "]}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _read_index(folder: Path) -> dict[str, Any]:
+    index: dict[str, Any] = json.loads((folder / INDEX).read_bytes())
+    if index["format"] > FORMAT:
+        raise UsageError(f"{folder / INDEX} has format {index['format']}; upgrade policybench")
+    return index
+
+
+def _from_format_1(entry: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 stored only the sentence. Its first words, which can no longer change, decide."""
+    beginnings = {
+        "complete": Status.COMPLETE,
+        "running": Status.RUNNING,
+        "interrupted": Status.INTERRUPTED,
+        "failed at": Status.FAILED,
+        "damaged": Status.DAMAGED,
+    }
+    text = str(entry["status"])
+    matches = (status for words, status in beginnings.items() if text.startswith(words))
+    return entry | {"status": next(matches, Status.CUT_SHORT), "status_text": text}
+
+
+def _run_result(experiment: dict[str, Any], entry: dict[str, Any], curve: Floats) -> RunResult:
+    provenance = None
+    if experiment["record"]:
+        timing = {key: entry[key] for key in TIMING_KEYS if key in entry} or None
+        own = {"seed": entry["seed"], "timing": timing}
+        provenance = _PROVENANCE_TYPE.validate_python(experiment["record"] | own)
+    return RunResult(
+        algorithm=experiment["algorithm"],
+        task=experiment["task"],
+        seed=entry["seed"],
+        steps=entry["steps"],
+        curve=curve,
+        status=Status(entry["status"]),
+        status_text=entry.get("status_text", entry["status"]),
+        returns=experiment["returns"],
+        provenance=provenance,
+    )
+
+
+def _refuse_other_files(folder: Path) -> None:
+    if folder.is_file():
+        raise UsageError(f"{folder} is a file, not a folder; choose another --out")
+    if present := [name for name in (INDEX, SCORES) if (folder / name).exists()]:
+        try:
+            _read_index(folder)["experiments"]
+        except (OSError, ValueError, KeyError, TypeError):
+            raise UsageError(
+                f"{folder / present[0]} is not from an earlier baseline; "
+                "move it or choose another --out"
+            ) from None
+
+
+def _checksum(scores: pd.DataFrame) -> str:
+    """A hash of the numbers and not of the file, because git may change its line endings."""
+    values = np.asarray(scores[["experiment", "seed", "step", "return"]], dtype="<f8")
+    values = values + 0.0  # turns -0.0 into 0.0
+    return hashlib.sha256(values.tobytes()).hexdigest()[:16]
+
+
+def _without_paths(value: Any) -> Any:
+    """A copy in which each absolute path, alone or after `key=`, is cut down to its last name."""
+    if isinstance(value, dict):
+        return {key: _without_paths(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_paths(item) for item in value]
+    if isinstance(value, str) and (path := re.fullmatch(r"([\w-]+=)?((?:/|~/|\.\./).+)", value)):
+        return f"{path[1] or ''}{PurePath(path[2]).name}"
+    return value

@@ -1,0 +1,112 @@
+"""The folders that hold runs: their layout, their locks, and how to find the runs in them.
+
+RESULTS/ALGORITHM/TASK/current.json names the experiment that was last asked for, and
+RESULTS/ALGORITHM/TASK/EXPERIMENT/seed-N/ holds one run.
+"""
+
+import functools
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from policybench.experiments.identity import is_stale
+from policybench.experiments.jobs import Job
+from policybench.files import safe_name, write_text
+from policybench.storage.records import (
+    FORMAT,
+    RECORD,
+    RunRecord,
+    Status,
+    read_record,
+    read_versioned_json,
+)
+
+LOG = "log.txt"
+CHECKPOINT = "checkpoint.pt"
+OUTPUTS = ("evaluations.csv", "episodes.csv", "metrics.csv", "policy.pt")
+CURRENT = "current.json"
+
+
+def folder_of(job: Job, results: Path) -> Path:
+    cell = results / safe_name(job.label) / safe_name(job.task)
+    return cell / job.experiment / f"seed-{job.seed}"
+
+
+def lock(folder: Path) -> FileLock:
+    """The lock that is held while a run trains. The system releases it if the process dies."""
+    return FileLock(folder / ".lock", blocking=False)
+
+
+def is_complete(folder: Path) -> bool:
+    return StoredRun(folder, read_record(folder)).status == Status.COMPLETE
+
+
+def mark_current(experiment_folder: Path) -> None:
+    """Make this the experiment that reports show for its algorithm and task."""
+    marker = {"format": FORMAT, "experiment": experiment_folder.name}
+    experiment_folder.mkdir(parents=True, exist_ok=True)
+    path = experiment_folder.with_name(CURRENT)
+    if read_versioned_json(path) != marker:
+        write_text(path, json.dumps(marker) + "\n")
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    folder: Path
+    record: RunRecord | None  # None if run.json is damaged
+    superseded: bool = False  # another experiment has since been asked for in its place
+
+    @functools.cached_property
+    def status(self) -> Status:
+        """The status in the record, corrected by what the folder shows."""
+        if self.record is None:
+            return Status.DAMAGED
+        if self.record.status == Status.COMPLETE and not self._has_outputs(self.record.steps):
+            return Status.DAMAGED
+        if self.record.status == Status.RUNNING and not self._is_locked():
+            return Status.INTERRUPTED  # it was killed before it could say so
+        return self.record.status
+
+    @property
+    def stale(self) -> bool:
+        record = self.record
+        return record is not None and is_stale(record, record.algorithm, record.task_source)
+
+    def _has_outputs(self, budget: int) -> bool:
+        try:
+            scores = (self.folder / "evaluations.csv").read_bytes()
+            sizes = [(self.folder / name).stat().st_size for name in OUTPUTS]
+        except OSError:
+            return False
+        has_final_score = f"\n{budget},".encode() in scores and scores.endswith(b"\n")
+        return all(sizes) and has_final_score
+
+    def _is_locked(self) -> bool:
+        try:
+            with lock(self.folder):
+                return False
+        except Timeout:
+            return True
+        except OSError:  # a read-only copy, in which nothing can be training
+            return False
+
+
+def find_runs(folder: Path) -> list[StoredRun]:
+    """The runs at any depth in a folder. A run whose own folder is given is never superseded."""
+    return list(_walk(folder, superseded=False))
+
+
+def _walk(folder: Path, superseded: bool) -> Iterator[StoredRun]:
+    entries = {entry.name: entry for entry in os.scandir(folder)}
+    if RECORD in entries:
+        yield StoredRun(folder, read_record(folder), superseded)
+        return
+    marker = read_versioned_json(folder / CURRENT) if CURRENT in entries else {}
+    current = marker.get("experiment")
+    for name, entry in sorted(entries.items()):
+        if entry.is_dir() and not name.startswith("."):
+            yield from _walk(folder / name, superseded or current not in (None, name))

@@ -1,0 +1,1 @@
+"""Searches for settings, with an equal budget for each algorithm."""

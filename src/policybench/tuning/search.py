@@ -1,0 +1,134 @@
+"""Searches for each algorithm's settings on each task, with the same budget for all.
+
+The search is seeded and runs are repeatable. So an interrupted search needs no state of its own:
+run again, it suggests the same trials and finds their runs already complete.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import optuna
+
+from policybench.analysis.reading import read_results
+from policybench.errors import TrainingError, UsageError
+from policybench.experiments.jobs import Context, Job, TuningBudget
+from policybench.experiments.loading import config_values, load_algorithm, make_config
+from policybench.experiments.presets import settings_for
+from policybench.experiments.search_spaces import Search, default_space
+from policybench.experiments.suites import Suite, SuiteEntry
+from policybench.storage.run_folders import folder_of
+
+TUNING_SEED_OFFSET = 1_000_000  # more than the runs that a suite may have
+
+
+class FinishedTrial(NamedTuple):
+    final_score: float  # the mean over its seeds
+    curve_mean: float
+    settings: dict[str, Any]
+
+
+class CellSearch:
+    """The trials of one algorithm on one task. The first is its settings as they stand."""
+
+    def __init__(self, suite: Suite, entry: SuiteEntry, jobs: list[Job], trials: int) -> None:
+        self.jobs = jobs
+        self.label, self.task = entry.label, jobs[0].task
+        self._module = load_algorithm(jobs[0].sources)
+        self._space = self._space_of(suite, entry)
+        sampler = optuna.samplers.TPESampler(seed=0, n_startup_trials=max(3, trials // 3))
+        self._study = optuna.create_study(direction="maximize", sampler=sampler)
+        self.finished: list[FinishedTrial] = []
+
+    def _space_of(self, suite: Suite, entry: SuiteEntry) -> dict[str, Search]:
+        job, names = self.jobs[0], [entry.like, entry.label]
+        # The suite's own settings would win over the preset that the search writes.
+        fixed = settings_for([suite.file.settings], names, self.task) | entry.settings
+        space = {k: v for name in names for k, v in suite.file.search.get(name, {}).items()}
+        if clash := space.keys() & fixed.keys() - entry.settings.keys():
+            raise UsageError(f"{min(clash)} of {self.label} is in both settings and search")
+        space = {k: v for k, v in (space or default_space(job.config)).items() if k not in fixed}
+        if not space:
+            raise UsageError(f"{self.label} has no option to tune; give it a search table")
+        for name, search in space.items():
+            for value in search.extremes:
+                make_config(self._module, job.settings | {name: value}, f"{self.label} (search)")
+        return space
+
+    def next_jobs(self, number: int) -> list[Job]:
+        first = self.jobs[0]
+        self._trial = self._study.ask() if number else None
+        self._chosen = {
+            name: search.suggest(self._trial, name) if self._trial else first.config[name]
+            for name, search in self._space.items()
+        }
+        settings = first.settings | self._chosen
+        config = config_values(make_config(self._module, settings, self.label))
+        changes: dict[str, Any] = {"settings": settings, "config": config, "context": Context()}
+        label = f"{self.label} trial {number}"
+        self._running = [dataclasses.replace(job, label=label, **changes) for job in self.jobs]
+        return self._running
+
+    def record(self, results: Path, failed: list[Job]) -> None:
+        """A trial with a failed run cannot win, and still counts against the budget."""
+        if any(job in failed for job in self._running):
+            if self._trial:
+                self._study.tell(self._trial, -float("inf"))
+            return
+        scores = read_results([folder_of(job, results) for job in self._running]).scores
+        final = float(scores.loc[scores["step"] == scores["step"].max(), "return"].mean())
+        self.finished.append(FinishedTrial(final, float(scores["return"].mean()), self._chosen))
+        if self._trial:
+            self._study.tell(self._trial, final)
+
+    @property
+    def best(self) -> FinishedTrial:
+        """The trial with the highest final score. The mean of the curve breaks a tie."""
+        if not self.finished:
+            raise TrainingError(f"every trial of {self.label} on {self.task} failed")
+        return max(self.finished, key=lambda trial: (trial.final_score, trial.curve_mean))
+
+
+def for_tuning(suite: Suite) -> Suite:
+    """The suite on seeds that it never reports, and without the preset of an earlier search."""
+    first_seed = suite.file.first_seed + TUNING_SEED_OFFSET
+    return dataclasses.replace(
+        suite,
+        file=suite.file.model_copy(update={"first_seed": first_seed}),
+        presets=[preset for preset in suite.presets if not preset.tuning],
+    )
+
+
+def search(
+    suite: Suite,
+    entries: list[SuiteEntry],
+    jobs: list[Job],
+    trials: int,
+    results: Path,
+    run: Callable[[list[Job]], list[Job]],
+) -> list[CellSearch]:
+    """`run` executes jobs into `results`, and returns those that failed."""
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    cells: dict[tuple[str, str], list[Job]] = {}
+    for job in jobs:
+        cells.setdefault((job.label, job.task), []).append(job)
+    by_label = {entry.label: entry for entry in entries}
+    searches = [
+        CellSearch(suite, by_label[label], own, trials) for (label, _), own in cells.items()
+    ]
+    for number in range(trials):
+        failed = run([job for cell in searches for job in cell.next_jobs(number)])
+        for cell in searches:
+            cell.record(results, failed)
+    return searches
+
+
+def preset_tables(searches: list[CellSearch], trials: int) -> dict[str, Any]:
+    """The content of a preset: the best settings, and the budget that was spent on them."""
+    tables: dict[str, Any] = {"tuning": {}}
+    for cell in searches:
+        budget = TuningBudget(trials=trials, seeds=len(cell.jobs), steps=cell.jobs[0].steps)
+        tables.setdefault(cell.label, {})[cell.task] = cell.best.settings
+        tables["tuning"].setdefault(cell.label, {})[cell.task] = dataclasses.asdict(budget)
+    return tables
