@@ -14,7 +14,7 @@ from training_helpers import (
 from policybench.storage.policy_files import load_policy, save_policy
 from policybench.training.acting import Actor
 from policybench.training.evaluation import evaluate
-from policybench.training.networks import QFunction, ValueFunction, mlp
+from policybench.training.networks import QFunction, ValueFunction, mlp, soft_update, target_copy
 from policybench.training.normalizers import Normalizer
 from policybench.training.policies import (
     DeterministicPolicy,
@@ -73,3 +73,66 @@ def test_discrete_actions_are_drawn_with_their_probabilities():
         np.zeros((20_000, 6), np.float32), policy.noise(np.random.default_rng(0), 20_000)
     )
     assert actions.mean(0) == pytest.approx([0.7, 0.2, 0.1], abs=0.01)
+
+
+CHANGES = {
+    "network": lambda policy: setattr(policy, "network", mlp(3, 1, small_config("sac"))),
+    "activation": lambda policy: policy.network.__setitem__(1, torch.nn.ReLU()),
+    "layer added": lambda policy: policy.network.append(torch.nn.Sigmoid()),
+    "data": lambda policy: setattr(policy.network[2].weight, "data", torch.ones(1, 16)),
+    "head": lambda policy: setattr(policy, "log_std", torch.nn.Parameter(torch.ones(1))),
+    "hook": lambda policy: policy.network[0].register_forward_hook(lambda *call: -call[2]),
+    "forward": lambda policy: setattr(policy.network[1], "forward", torch.sin),
+    "normaliser": lambda policy: setattr(policy, "normalizer", Normalizer(3)),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("compiled", [False, True])
+def test_acting_follows_a_changed_policy(change, compiled):
+    policy = stochastic_policy(Task("Pendulum-v1"), small_config("ppo", initialization="uniform"))
+    observations, noise = np.float32([[1, 2, 3], [0, -1, 2]]), np.float32([[1], [-1]])
+    policy.normalizer.update(3 * observations)
+    actor = Actor(policy, compiled)
+    before = actor(observations, noise).copy()
+    CHANGES[change](policy)
+    actor.refresh()
+    inputs = torch.tensor(policy.normalizer.normalize(observations)), torch.tensor(noise)
+    expected = policy.choose(*inputs).detach().numpy()
+    assert actor(observations, noise) == pytest.approx(expected, abs=1e-5)
+    assert not np.allclose(before, expected)
+
+
+def test_acting_is_in_evaluation_mode_and_leaves_each_layers_mode():
+    layers = torch.nn.Linear(3, 1), torch.nn.BatchNorm1d(1), torch.nn.Dropout(1.0), torch.nn.Tanh()
+    policy = DeterministicPolicy(torch.nn.Sequential(*layers), Task("Pendulum-v1"))
+    layers[3].eval()
+    assert Actor(policy).task_action(np.ones(3, np.float32), None) != 0
+    assert [layer.training for layer in layers] == [True, True, True, False]
+    assert layers[1].num_batches_tracked == 0
+
+
+def test_a_copy_of_a_critic_predicts_with_its_own_weights_and_the_shared_scale():
+    critic, observations = ValueFunction(Task("Pendulum-v1"), small_config("ppo")), torch.ones(1, 3)
+    before = critic.predict(observations)
+    target = target_copy(critic)
+    critic.network[-1].bias.data += 1
+    critic.returns.observe(torch.tensor([8.0, 12.0]))
+    assert target.predict(observations) == pytest.approx(2 * before + 10)
+    assert critic.predict(observations) == pytest.approx(2 * before + 12)
+
+
+def test_a_target_follows_buffers():
+    source = torch.nn.BatchNorm1d(1, momentum=1)
+    target = target_copy(source)
+    source(torch.tensor([[1.0], [3.0]]))
+    soft_update(target, source, 0.1)
+    assert (target.running_mean, target.running_var, target.num_batches_tracked) == (2, 2, 1)
+
+
+def test_a_distribution_that_is_kept_does_not_change():
+    policy = stochastic_policy(Task("Pendulum-v1"), small_config("ppo", initial_log_std=0.0))
+    with torch.no_grad():
+        old = policy(torch.zeros(1, 3))
+        policy.log_std += 1
+        assert old.kl(policy(torch.zeros(1, 3))) == pytest.approx(0.5 + np.exp(-2) / 2)

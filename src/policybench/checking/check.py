@@ -3,17 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
-from policybench.checking.checks import CheckStatus, check_algorithm
+from policybench.checking.checks import check_algorithm
+from policybench.checking.results import CheckStatus
 from policybench.checking.subject import Subject
-from policybench.experiments.loading import load_algorithm
 from policybench.experiments.planning import will_compile
 from policybench.experiments.sources import algorithm_sources, resolve_algorithm
 
 
 def check(algorithm: str, settings: Mapping[str, Any]) -> int:
     """Returns the exit code, which is 1 if any check failed."""
-    module = load_algorithm(algorithm_sources(resolve_algorithm(algorithm)))
-    subject = Subject(module, settings, will_compile(None, "cpu"))
+    sources = algorithm_sources(resolve_algorithm(algorithm))
+    subject = Subject(sources, settings, will_compile(None, "cpu"))
     subject.config()  # refuses bad settings as bad input, and not as a failed check
     failures = 0
     for result in check_algorithm(subject):

@@ -1,53 +1,67 @@
 """Runs a policy on raw observations, by the cheapest route that computes the same."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
 
 from policybench.training import policies
 from policybench.training.fast.program import Program
 from policybench.training.fast.tracing import Trace
-from policybench.training.numpy_network import NumpyNetwork
+from policybench.training.numpy_network import NumpyNetwork, Structure, is_altered, is_plain
 from policybench.training.policies import Policy
 from policybench.training.spaces import Array
 
 
 class Actor:
+    """A plain policy acts through a replay if `compiled`, and through NumPy if not.
+
+    Any other policy acts through PyTorch, in `eval()` mode.
+    """
+
     def __init__(self, policy: Policy, compiled: bool = False) -> None:
         self.policy, self._compiled = policy, compiled
-        self._normalizer = policy.normalizer
-        self._network = NumpyNetwork(policy.network)
-        self._parameters = list(policy.parameters())
-        self._addresses: list[int] = []
+        self._structure: Structure | None = None
         self.refresh()
 
     def refresh(self) -> None:
-        """Call before acting: an optimiser may have moved the weights in memory."""
-        addresses = [parameter.data_ptr() for parameter in self._parameters]
-        if addresses != self._addresses:
-            self._addresses = addresses
-            # A subclass may have changed the head, so it goes through PyTorch.
-            self._fast = type(self.policy).__module__ == policies.__name__
-            self._fast &= self._network.refresh()
-            own = self.policy.parameters(recurse=False)
-            self._extras = [parameter.detach().cpu().numpy() for parameter in own]
-            self._programs: dict[int, Callable[[Array], Array]] = {}
+        """Catch up with any change to the policy. Call it before each stretch of acting."""
+        policy = self.policy
+        moves = self._structure.moves() if self._structure else None
+        if moves is None:
+            self._structure = Structure(policy)
+            self._normalizer = policy.normalizer
+            self._programs: dict[int, _NetworkProgram] = {}  # by the number of rows
+            has_built_in_head = type(policy).__module__ == policies.__name__
+            self._is_plain = (
+                has_built_in_head and not is_altered(policy) and is_plain(policy.network)
+            )
+        elif moves:
+            for network_program in self._programs.values():
+                network_program.program.follow(moves)
+        if moves != {} and self._is_plain:
+            self._network = NumpyNetwork(policy.network)
+            own = policy.parameters(recurse=False)
+            self._head_weights = [weight.detach().numpy() for weight in own]
 
     def __call__(self, observations: Array, noise: Array) -> Array:
-        if not self._fast:
+        if not self._is_plain:
             inputs = torch.tensor(self._normalizer.normalize(observations))
-            with torch.no_grad():
+            with torch.no_grad(), evaluation_mode(self.policy):
                 return self.policy.choose(inputs, torch.tensor(noise)).cpu().numpy()
         if self._compiled:
-            program = self._programs.get(len(observations)) or self._compile(observations)
-            outputs = program(observations)
+            if len(observations) not in self._programs:
+                self._programs[len(observations)] = _NetworkProgram(self.policy, observations)
+            outputs = self._programs[len(observations)](observations)
         else:
             outputs = self._network(self._normalizer.normalize(observations))
-        return self.policy.choose_fast(outputs, noise, self._extras)
+        return self.policy.choose_fast(outputs, noise, self._head_weights)
 
     def task_action(self, observation: Array, source: np.random.Generator | None) -> Array:
-        """One action for the environment: sampled from `source`, or else deterministic."""
+        """One action for the environment. It is sampled from `source`, or else deterministic."""
         policy = self.policy
         if source is None:
             noise = np.zeros((1, policy.actions.size), np.float32)
@@ -56,22 +70,42 @@ class Actor:
         action: Array = policy.to_task(self(observation[None], noise))[0]
         return action
 
-    def _compile(self, example: Array) -> Callable[[Array], Array]:
-        inputs = torch.tensor(example)
-        normalizer = self._normalizer
-        shift, std, bound = map(
-            torch.from_numpy, (normalizer.shift, normalizer.std, normalizer.bound)
-        )
-        with torch.no_grad():
-            trace = Trace(
-                lambda: self.policy.network(((inputs - shift) / std).clamp(-bound, bound))
-            )
-        program, place = Program(trace), inputs.numpy()
+    # All else in an actor is derived from its policy, by the next `refresh`.
+    def __getstate__(self) -> dict[str, Any]:
+        return {"policy": self.policy, "_compiled": self._compiled}
 
-        def outputs(observations: Array) -> Array:
-            place[...] = observations
-            program.run()
-            return program.result
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _structure=None)
 
-        self._programs[len(example)] = outputs
-        return outputs
+
+class _NetworkProgram:
+    """A replay of a plain policy's normaliser and network, for a fixed number of rows."""
+
+    def __init__(self, policy: Policy, example: Array) -> None:
+        inputs, normalizer = torch.tensor(example), policy.normalizer
+        statistics = (normalizer.shift, normalizer.std, normalizer.bound)
+        shift, std, bound = map(torch.from_numpy, statistics)  # views, which stay current
+        trace = Trace()
+        with torch.no_grad(), trace.recording():
+            outputs = policy.network(((inputs - shift) / std).clamp(-bound, bound))
+        self.program = Program(trace, keep=[outputs])
+        self._inputs: Array = inputs.numpy()
+        self._outputs: Array = outputs.numpy()
+
+    def __call__(self, observations: Array) -> Array:
+        self._inputs[...] = observations
+        self.program.run()
+        return self._outputs
+
+
+@contextmanager
+def evaluation_mode(module: nn.Module) -> Iterator[None]:
+    """Switch to `eval()`, and afterwards give each layer back the mode that it had."""
+    in_training = [layer for layer in module.modules() if layer.training]
+    if in_training:
+        module.eval()
+    try:
+        yield
+    finally:
+        for layer in in_training:
+            layer.training = True

@@ -1,4 +1,4 @@
-"""Action distributions over a batch. They are sampled with given noise, so an update is pure."""
+"""Action distributions over a batch. Sampling takes its noise as an argument."""
 
 import math
 from typing import Any, Protocol
@@ -13,7 +13,7 @@ LOG_SQRT_2PI = math.log(2 * math.pi) / 2
 class Distribution(Protocol):
     @property
     def parameters(self) -> Tensor:
-        """One row per state, from which `Policy.distribution` builds this distribution again."""
+        """A row for each state. `Policy.distribution` builds the distribution again from them."""
 
     def sample(self, noise: Tensor) -> Tensor: ...
     def log_prob(self, actions: Tensor) -> Tensor: ...
@@ -52,7 +52,8 @@ class Gaussian:
     """A normal distribution with a diagonal covariance. Noise is standard normal."""
 
     def __init__(self, mean: Tensor, log_std: Tensor) -> None:
-        self.mean, self.log_std = mean, log_std
+        # A weight changes in place, and a distribution that is kept as the old one must not.
+        self.mean, self.log_std = _as_it_is_now(mean), _as_it_is_now(log_std)
 
     @property
     def parameters(self) -> Tensor:
@@ -72,6 +73,13 @@ class Gaussian:
         log_ratio = self.log_std - other.log_std
         z = (self.mean - other.mean) * (-other.log_std).exp()
         return (0.5 * ((2 * log_ratio).exp() + z * z - 1) - log_ratio).sum(-1)
+
+
+def _as_it_is_now(tensor: Tensor) -> Tensor:
+    """A copy of a weight or of a view of one. Any other tensor is returned as it is."""
+    whole = tensor if tensor._base is None else tensor._base
+    is_weight = isinstance(whole, torch.nn.Parameter) or (whole.is_leaf and whole.requires_grad)
+    return tensor.clone() if is_weight else tensor
 
 
 def squashed_sample(mean: Tensor, log_std: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:

@@ -7,9 +7,10 @@ from typing import Protocol, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
-from policybench.training.normalizers import ReturnScale
-from policybench.training.numpy_network import NumpyNetwork
+from policybench.training.normalizers import Normalizer, ReturnScale
+from policybench.training.numpy_network import NumpyShortcut
 from policybench.training.options import Activation, Initialization, Layers
 from policybench.training.spaces import Choices
 from policybench.training.tasks import Task
@@ -92,16 +93,18 @@ class ValueFunction(Critic):
         if trunk is not None:
             network = nn.Sequential(trunk, network[-1])
         super().__init__(network, normalize_returns, scale)
-        self._views = NumpyNetwork(network)
+        self._shortcut = NumpyShortcut()
 
     def forward(self, observations: Tensor) -> Tensor:
         values: Tensor = self.network(observations)
         return values.squeeze(-1)
 
     def outputs(self, *inputs: Tensor) -> Tensor:
-        unchanged = type(self) is ValueFunction and self._views.network is self.network
-        if unchanged and self._views.refresh():
-            return torch.from_numpy(self._views(inputs[0].numpy())[..., 0])
+        # NumPy is quicker, but a recording of an update would not see what it computes.
+        if type(self) is ValueFunction and not is_in_torch_dispatch_mode():
+            is_hooked = self._forward_hooks or self._forward_pre_hooks or "forward" in vars(self)
+            if not is_hooked and (views := self._shortcut.of(self.network)):
+                return torch.from_numpy(views(inputs[0].detach().numpy())[..., 0])
         return super().outputs(*inputs)
 
 
@@ -126,11 +129,15 @@ class QFunction(Critic):
 
 
 def target_copy(module: Module) -> Module:
-    return copy.deepcopy(module).requires_grad_(False)
+    """A copy that takes no gradients. It shares the module's running statistics of the data."""
+    shared = {id(part): part for part in module.modules() if isinstance(part, Normalizer)}
+    return copy.deepcopy(module, memo=shared).requires_grad_(False)
 
 
 @torch.no_grad()
 def soft_update(target: nn.Module, source: nn.Module, tau: float) -> None:
-    """θ' ← τθ + (1 − τ)θ'"""
+    """θ' ← τθ + (1 − τ)θ'. Buffers, such as a batch norm's running averages, are copied."""
     for slow, fast in zip(target.parameters(), source.parameters(), strict=True):
         slow.lerp_(fast, tau)
+    for slow_buffer, buffer in zip(target.buffers(), source.buffers(), strict=True):
+        slow_buffer.copy_(buffer)

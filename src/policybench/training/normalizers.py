@@ -11,6 +11,21 @@ from policybench.training.spaces import Array
 CLIP = np.float32(10)
 
 
+class _Statistics:
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.count = 0
+        self.mean, self.variance = np.zeros(shape), np.zeros(shape)
+        # What `normalize` uses. They are updated in place, so that views of them stay current.
+        self.shift, self.std = np.zeros(shape, np.float32), np.ones(shape, np.float32)
+        self.bound = np.full(shape, np.inf, np.float32)
+
+    def derive(self) -> None:
+        if self.count >= 2:
+            self.shift[...], self.bound[...] = self.mean, CLIP
+            # A feature that has never varied is not scaled, as that would divide by nearly zero.
+            self.std[...] = np.where(self.variance > 1e-12, np.sqrt(self.variance), 1)
+
+
 class Normalizer(nn.Module):
     """Tracks the mean and variance of all samples so far, and standardises samples by them.
 
@@ -19,45 +34,61 @@ class Normalizer(nn.Module):
 
     def __init__(self, *shape: int) -> None:
         super().__init__()
-        self.count = 0
-        self.mean = np.zeros(shape)
-        self.variance = np.zeros(shape)
-        # What `normalize` uses. Updated in place, so that views of them stay current.
-        self.shift, self.std = np.zeros(shape, np.float32), np.ones(shape, np.float32)
-        self.bound = np.full(shape, np.inf, np.float32)
+        # A replay watches attributes by name. If `mean` were one here, then every update that uses
+        # a policy and any `.mean` would seem to depend on it.
+        self._statistics = _Statistics(shape)
+
+    @property
+    def count(self) -> int:
+        return self._statistics.count
+
+    @property
+    def mean(self) -> Array:
+        return self._statistics.mean
+
+    @property
+    def variance(self) -> Array:
+        return self._statistics.variance
+
+    @property
+    def shift(self) -> Array:
+        return self._statistics.shift
+
+    @property
+    def std(self) -> Array:
+        return self._statistics.std
+
+    @property
+    def bound(self) -> Array:
+        return self._statistics.bound
 
     def update(self, samples: Array) -> None:
         """Merge in a batch (Chan, Golub and LeVeque, 1979)."""
-        samples = samples.astype(float)
-        share = len(samples) / (self.count + len(samples))
+        so_far, samples = self._statistics, samples.astype(float)
+        share = len(samples) / (so_far.count + len(samples))
         mean = samples.sum(0) / len(samples)
         variance = np.square(samples - mean).sum(0) / len(samples)
-        change = mean - self.mean
-        self.count += len(samples)
-        self.mean += share * change
-        self.variance += share * (variance + (1 - share) * change**2 - self.variance)
-        self._derive()
+        change = mean - so_far.mean
+        so_far.count += len(samples)
+        so_far.mean += share * change
+        so_far.variance += share * (variance + (1 - share) * change**2 - so_far.variance)
+        so_far.derive()
 
     def normalize(self, samples: Array) -> Array:
-        if self.count < 2:
+        so_far = self._statistics
+        if so_far.count < 2:
             return samples
-        scaled: Array = np.minimum(np.maximum((samples - self.shift) / self.std, -CLIP), CLIP)
+        scaled: Array = np.minimum(np.maximum((samples - so_far.shift) / so_far.std, -CLIP), CLIP)
         return scaled
-
-    def _derive(self) -> None:
-        if self.count >= 2:
-            self.shift[...], self.bound[...] = self.mean, CLIP
-            # A feature that has never varied is not scaled, as that would divide by nearly zero.
-            self.std[...] = np.where(self.variance > 1e-12, np.sqrt(self.variance), 1)
 
     def get_extra_state(self) -> dict[str, Any]:
         moments = torch.from_numpy(np.stack([self.mean, self.variance]))
         return {"count": self.count, "moments": moments}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
-        self.count = state["count"]
+        self._statistics.count = state["count"]
         self.mean[...], self.variance[...] = state["moments"].numpy()
-        self._derive()
+        self._statistics.derive()
 
 
 class ReturnScale(Normalizer):

@@ -1,28 +1,54 @@
 """Runs a plain network on NumPy views of its weights, which is far cheaper for a few rows."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+import torch
 from torch import nn
 
+from policybench.training.fast.watch import Watch
 from policybench.training.spaces import Array
 
 
-class NumpyNetwork:
-    def __init__(self, network: nn.Module) -> None:
-        self.network = network
-        self._parameters = list(network.parameters())
-        self._addresses: list[int] = []
-        self._layers: list[Callable[[Array], Array]] = []
+class Structure:
+    """Notices when a layer, weight or hook of a module is added, replaced or moved in memory."""
 
-    def refresh(self) -> bool:
-        """Whether the views can be used. They follow updates in place, but not moved weights."""
-        addresses = [parameter.data_ptr() for parameter in self._parameters]
-        if addresses != self._addresses:
-            self._addresses = addresses
-            plain = _is_plain(self.network)
-            self._layers = [_layer(layer) for layer in self.network.children()] if plain else []
-        return bool(self._layers)
+    def __init__(self, module: nn.Module) -> None:
+        layers = list(module.modules())
+        parts = ("_modules", "_parameters", "_forward_hooks", "_forward_pre_hooks")
+        tables = [getattr(layer, name) for layer in layers for name in parts]
+        # A new attribute could be a method that overrides `forward`.
+        self._watch = Watch(containers=tables, sized=[vars(layer) for layer in layers])
+        self._weights = list(module.parameters())
+        self._layouts = self._read_layouts()
+        self._addresses = [weight.data_ptr() for weight in self._weights]
+
+    def moves(self) -> dict[int, int] | None:
+        """The new address of each weight that has moved since the last call, by its old address.
+
+        It is None if more has changed than where the weights lie.
+        """
+        if not self._watch.unchanged():
+            return None
+        addresses = [weight.data_ptr() for weight in self._weights]
+        if addresses == self._addresses:
+            return {}
+        before, self._addresses = self._addresses, addresses
+        are_distinct = len(set(before)) == len(before)
+        if self._read_layouts() != self._layouts or not are_distinct:
+            return None
+        return dict(zip(before, addresses, strict=True))
+
+    def _read_layouts(self) -> list[Any]:
+        return [(w.shape, w.stride(), w.dtype, w.device) for w in self._weights]
+
+
+class NumpyNetwork:
+    """It follows changes to the values of the weights. After any other change, make a new one."""
+
+    def __init__(self, network: nn.Module) -> None:
+        self._layers = [_layer(layer) for layer in network.children()]
 
     def __call__(self, values: Array) -> Array:
         for layer in self._layers:
@@ -30,15 +56,21 @@ class NumpyNetwork:
         return values
 
 
-def _is_plain(network: nn.Module) -> bool:
-    """A subclass, another layer or a hook may compute anything."""
+def is_plain(network: nn.Module) -> bool:
+    """Whether a network is a row of Linear, Tanh and ReLU layers, with nothing altering them."""
     return (
         type(network) is nn.Sequential
-        and len(list(network.children())) == len(network)
+        and 0 < len(network) == len(list(network.children()))  # no layer appears twice
         and all(type(layer) in (nn.Linear, nn.Tanh, nn.ReLU) for layer in network)
-        and not any(part._forward_hooks or part._forward_pre_hooks for part in network.modules())
-        and all(parameter.is_cpu for parameter in network.parameters())
+        and not any(map(is_altered, network.modules()))
+        and all(w.is_cpu and w.dtype == torch.float32 for w in network.parameters())
     )
+
+
+def is_altered(module: nn.Module) -> bool:
+    """Whether a hook, or a method assigned to this one instance, changes what a module computes."""
+    is_patched = any(callable(getattr(type(module), name, None)) for name in vars(module))
+    return bool(module._forward_hooks or module._forward_pre_hooks or is_patched)
 
 
 def _layer(layer: nn.Module) -> Callable[[Array], Array]:
@@ -48,3 +80,26 @@ def _layer(layer: nn.Module) -> Callable[[Array], Array]:
         bias = zero if layer.bias is None else layer.bias.detach().numpy()[None]
         return lambda values: values.dot(weight) + bias
     return np.tanh if isinstance(layer, nn.Tanh) else lambda values: np.maximum(values, zero)
+
+
+class NumpyShortcut:
+    """Keeps a `NumpyNetwork` up to date with a network that may be changed or replaced."""
+
+    def __init__(self) -> None:
+        self._network: nn.Module | None = None
+        self._structure: Structure | None = None
+        self._views: NumpyNetwork | None = None
+
+    def of(self, network: nn.Module) -> NumpyNetwork | None:
+        """The views of this network, or None if it is not plain."""
+        if network is not self._network or not self._structure or self._structure.moves() != {}:
+            self._network, self._structure = network, Structure(network)
+            self._views = NumpyNetwork(network) if is_plain(network) else None
+        return self._views
+
+    # A copy of the owner, or a restored one, has other weights, so it starts with no views.
+    def __getstate__(self) -> bool:
+        return True
+
+    def __setstate__(self, state: bool) -> None:
+        self._network = self._structure = self._views = None

@@ -1,7 +1,7 @@
 """Policies: a network, a head that turns its output into actions, and an observation normaliser.
 
-Each head chooses actions twice over: in PyTorch (`choose`) and in NumPy (`choose_fast`), which
-costs a thirtieth as much for a single step. Zero noise gives the deterministic action.
+Each head can choose actions in PyTorch (`choose`) and in NumPy (`choose_fast`). For a single step
+the second costs about a thirtieth of the first. Zero noise gives the deterministic action.
 """
 
 from typing import Protocol
@@ -22,6 +22,8 @@ LOG_STD_RANGE = (-20, 2)
 
 
 class Policy(nn.Module):
+    """The base of every head. `choose` maps normalised observations and noise to actions."""
+
     def __init__(self, network: nn.Sequential, task: Task) -> None:
         super().__init__()
         self.network = network

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from policybench.training.policies import Policy
 from policybench.training.run import Run
+from policybench.training.spaces import Array
 
 
 class Batch(NamedTuple):
@@ -40,16 +41,21 @@ class Replay:
         self._run, self._policy, self._options = run, policy, options
         self._env = run.environments.add()
         self._actor = run.attach(policy, self)
-        observation, action = run.task.observation_size, run.task.actions.size
-        self._edges = np.cumsum([observation, action, observation]).tolist()
-        # One row per transition, so that sampling it touches memory once.
-        capacity = min(options.buffer_size, run.steps)
-        self._rows = np.empty((capacity, self._edges[-1] + 3), np.float32)
+        self._rows = self._empty_rows()
         self._stored = 0
         self._batches = 0
 
+    def _empty_rows(self) -> Array:
+        """A transition is one row, so that sampling it touches memory only once.
+
+        A row has the observation, action, next observation, reward, terminated and truncated.
+        """
+        task = self._run.task
+        capacity = min(self._options.buffer_size, self._run.steps)
+        return np.empty((capacity, 2 * task.observation_size + task.actions.size + 3), np.float32)
+
     def collect(self, steps: int) -> None:
-        """Take and store steps: with uniformly random actions during the warm-up."""
+        """Take and store steps. During the warm-up, their actions are uniformly random."""
         run, policy, options, env = self._run, self._policy, self._options, self._env
         self._actor.refresh()
         for _ in range(min(steps, run.steps - run.step)):
@@ -69,7 +75,7 @@ class Replay:
             run.evaluate_due()
 
     def batches(self, count: int) -> Iterator[tuple[int, Batch]]:
-        """Uniform samples, numbered from 1 over the whole run. None during the warm-up."""
+        """Uniform samples, numbered from 1 over the whole run. The warm-up yields none."""
         for _ in range(count if self._run.step >= self._options.warmup_steps else 0):
             self._batches += 1
             yield self._batches, self._sample()
@@ -78,17 +84,22 @@ class Replay:
         filled = min(self._stored, len(self._rows))
         indices = self._run.sampling.integers(filled, size=self._options.batch_size)
         rows = self._rows.take(indices, 0)
-        first, second, third = self._edges
+        action_start = self._run.task.observation_size
+        action_end = action_start + self._run.task.actions.size
         normalize = self._policy.normalizer.normalize
-        observations, following = normalize(rows[:, :first]), normalize(rows[:, second:third])
-        rewards, terminated, truncated = rows[:, third:].T
-        columns = (observations, rows[:, first:second], rewards, following, terminated, truncated)
+        observations = normalize(rows[:, :action_start])
+        actions = rows[:, action_start:action_end]
+        next_observations = normalize(rows[:, action_end:-3])
+        rewards, terminated, truncated = rows[:, -3:].T
+        columns = (observations, actions, rewards, next_observations, terminated, truncated)
         return Batch(*map(self._run.tensor, columns))
 
-    def state_dict(self) -> dict[str, Any]:
-        rows = torch.from_numpy(self._rows[: self._stored])
-        return {"rows": rows, "stored": self._stored, "batches": self._batches}
+    # A checkpoint holds only the rows that have been filled.
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_rows": torch.from_numpy(self._rows[: self._stored])}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._stored, self._batches = state["stored"], state["batches"]
-        self._rows[: self._stored] = state["rows"].numpy()
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        filled = state["_rows"].cpu().numpy()
+        vars(self).update(state)
+        self._rows = self._empty_rows()
+        self._rows[: len(filled)] = filled

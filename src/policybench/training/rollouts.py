@@ -1,6 +1,6 @@
 """Collects experience for on-policy algorithms."""
 
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ from policybench.training.spaces import Array
 
 
 class Rollout(NamedTuple):
-    """One row per step: each environment's steps in order, then the next environment's."""
+    """A row for each step. All of one environment's steps come before those of the next."""
 
     observations: Tensor
     actions: Tensor
@@ -24,6 +24,18 @@ class Rollout(NamedTuple):
     truncated: Tensor  # 1 where a time limit cut the episode
     last: Tensor  # 1 where the next row does not continue this one
     times: Tensor  # steps since the episode began
+
+
+class _Step(NamedTuple):
+    """One step of one environment, before it becomes a row of a `Rollout`."""
+
+    observation: Array
+    action: Array
+    time: int
+    next_observation: Array
+    reward: float
+    terminated: bool
+    truncated: bool
 
 
 class CollectorOptions(Protocol):
@@ -47,14 +59,14 @@ class Collector:
         self._policy = policy
         self._returns = Normalizer()
         self._running_returns = [0.0] * options.envs
-        self._unseen: Array | None = None
+        self._unseen: Array | None = None  # observations that the normaliser has yet to learn from
 
     def collect(self, steps: int, whole_episodes: bool = False) -> Rollout:
-        """`steps` steps in all, or with `whole_episodes`, as many more as finish each episode."""
+        """Take `steps` steps in all. With `whole_episodes`, go on until every episode has ended."""
         return self._collect(self._policy, list(range(len(self._envs))), steps, whole_episodes)
 
     def collect_from(self, env: int, policy: Policy, steps: int) -> Rollout:
-        """Steps of one environment, taken by a copy of the policy."""
+        """Take steps in one environment, with a copy of the policy that shares its normaliser."""
         if policy not in self._actors:
             policy.normalizer = self._policy.normalizer
             self._actors[policy] = Actor(policy, self._run.setup.compiled)
@@ -69,13 +81,13 @@ class Collector:
             policy.normalizer.update(self._unseen)
         actor.refresh()
         left = run.steps - run.step
-        # An update on the last few steps of the budget would be mostly noise, so they join these.
+        # A last rollout of only a few steps would give a noisy update, so this one takes them too.
         steps = left if left < 1.5 * steps else steps
         limit = left if whole_episodes else steps
-        rows: dict[int, list[tuple[Any, ...]]] = {index: [] for index in active}
+        rows: dict[int, list[_Step]] = {index: [] for index in active}
         taken = 0
         noise = policy.noise(run.acting, steps)
-        while active := active[: limit - taken]:
+        while active := active[: limit - taken]:  # near the limit, only some environments step
             observations = np.array([envs[index].observation for index in active])
             if len(noise) < len(active):
                 noise = policy.noise(run.acting, steps + len(active))
@@ -83,15 +95,16 @@ class Collector:
             task_actions = policy.to_task(actions)
             for position, index in enumerate(active):
                 env = envs[index]
-                before = (env.observation, actions[position], env.time)
-                rows[index].append(before + env.step(task_actions[position]))
+                observation, time = env.observation, env.time
+                outcome = env.step(task_actions[position])
+                rows[index].append(_Step(observation, actions[position], time, *outcome))
             taken += len(active)
             if taken >= steps:
                 active = [index for index in active if envs[index].time > 0]
         run.evaluate_due()
         return self._rollout({index: own for index, own in rows.items() if own})
 
-    def _rollout(self, rows: dict[int, list[tuple[Any, ...]]]) -> Rollout:
+    def _rollout(self, rows: dict[int, list[_Step]]) -> Rollout:
         columns = zip(*(row for own in rows.values() for row in own), strict=True)
         observations, actions, times, next_observations, rewards, terminated, truncated = (
             np.array(column, np.float32) for column in columns
@@ -107,34 +120,34 @@ class Collector:
             rewards = (rewards / self._returns.std).clip(-CLIP, CLIP)
         normalize = self._policy.normalizer.normalize
         tensor = self._run.tensor
-        scalars = tensor(np.array([rewards, terminated, truncated, last, times])).unbind()
-        before, after = tensor(normalize(observations)), tensor(normalize(next_observations))
-        return Rollout(before, tensor(actions), scalars[0], after, *scalars[1:])
+        scalars = tensor(np.array([rewards, terminated, truncated, last, times]))  # in one copy
+        named = dict(
+            zip(
+                ("rewards", "terminated", "truncated", "last", "times"),
+                scalars.unbind(),
+                strict=True,
+            )
+        )
+        return Rollout(
+            observations=tensor(normalize(observations)),
+            actions=tensor(actions),
+            next_observations=tensor(normalize(next_observations)),
+            **named,
+        )
 
-    def _discounted_so_far(self, rows: dict[int, list[tuple[Any, ...]]]) -> Array:
+    def _discounted_so_far(self, rows: dict[int, list[_Step]]) -> Array:
+        """For each step, the discounted sum of its episode's rewards up to that step."""
         sums = []
         for index, own in rows.items():
             total = self._running_returns[index]
-            for _, _, time, _, reward, _, _ in own:
-                total = reward + (self._options.gamma * total if time else 0)
+            for step in own:
+                total = step.reward + (self._options.gamma * total if step.time else 0)
                 sums.append(total)
             self._running_returns[index] = total
         return np.array(sums)
 
-    def state_dict(self) -> dict[str, Any]:
-        return {
-            "returns": self._returns.state_dict(),
-            "running_returns": self._running_returns,
-            "unseen": None if self._unseen is None else self._run.tensor(self._unseen),
-        }
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._returns.load_state_dict(state["returns"])
-        self._running_returns = state["running_returns"]
-        self._unseen = None if state["unseen"] is None else state["unseen"].numpy().copy()
-
 
 def explained_variance(values: Tensor, returns: Tensor) -> float:
-    """1 for a perfect critic, 0 for a constant one; 0 too where the returns do not vary."""
+    """This is 1 for a perfect critic, and 0 for a constant one or if the returns do not vary."""
     variance, unexplained = torch.stack([returns, returns - values]).var(1, correction=0).tolist()
     return float(1 - unexplained / variance) if variance > 1e-12 else 0.0

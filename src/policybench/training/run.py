@@ -1,7 +1,8 @@
 """What an algorithm's `train` is given: the task, the budget, random streams and the logs."""
 
+import logging
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from statistics import fmean
@@ -12,15 +13,17 @@ import torch
 from torch import Tensor
 
 from policybench.errors import TrainingError
-from policybench.training import state, streams
-from policybench.training.acting import Actor
-from policybench.training.environments import Environments
+from policybench.training import streams
+from policybench.training.acting import Actor, evaluation_mode
+from policybench.training.environments import Environment, Environments
 from policybench.training.evaluation import evaluate
-from policybench.training.fast.update import CompiledUpdate, plain_update
+from policybench.training.fast.update import Replayer
 from policybench.training.metrics import Metrics
 from policybench.training.policies import Policy
 from policybench.training.spaces import Array
+from policybench.training.state import Loop
 from policybench.training.tasks import Task
+from policybench.training.updates import Update
 
 Arguments = ParamSpec("Arguments")
 METRIC_ROWS = 200
@@ -28,7 +31,7 @@ METRIC_ROWS = 200
 
 @dataclass(frozen=True)
 class Setup:
-    """All that decides a run's result, besides the algorithm and its `Config`."""
+    """Everything that decides a run's result, apart from the algorithm and its `Config`."""
 
     task: str
     seed: int
@@ -41,54 +44,72 @@ class Setup:
 
 
 class Keeper:
-    """Whoever stores a run is called at the two points where its state is whole."""
+    """Whoever stores a run. It is called at the points where the run's state is whole."""
 
     def before_first_iteration(self, run: "Run") -> None: ...
     def between_iterations(self, run: "Run") -> None: ...
 
+    def note(self, text: str) -> None:
+        """Tell the user something that does not stop the run."""
+        logging.getLogger(__name__).warning("%s", text)
+
 
 class Run:
-    def __init__(self, setup: Setup, keeper: Keeper | None = None) -> None:
+    def __init__(
+        self, setup: Setup, keeper: Keeper | None = None, replayer_class: type[Replayer] = Replayer
+    ) -> None:
         self.setup, self._keeper = setup, keeper or Keeper()
         self.seed, self.steps = setup.seed, setup.steps
         streams.seed_globals(streams.stream(setup.seed, "weights"))
         self.acting = streams.stream(setup.seed, "actions")
         self.sampling = streams.stream(setup.seed, "sampling")
         self.task = Task(setup.task)
+        self.task.actions.space.seed(int(streams.stream(setup.seed, "space").integers(2**32)))
         self.environments = Environments(self.task, setup.seed, "training")
         self.metrics = Metrics()
         self.evaluations: list[dict[str, float]] = []
         self.evaluation_times: list[float] = []
         self.measurements: list[Callable[[Actor, int], dict[str, float]]] = []
         self.actor: Actor | None = None
-        self.registered: list[Any] = [self.environments, self.acting, self.sampling, self.metrics]
-        self._updates: list[CompiledUpdate] = []
+        self.registered: list[Any] = []
+        self.replayers: dict[str, Replayer] = {}  # one for each update, if they are compiled
+        self._replayer_class = replayer_class
+        self._loop: Loop | None = None
         self._iteration = 0
         self._clock_origin = time.process_time()
+        self._own_attributes = {*vars(self), "_own_attributes"}
 
     # For algorithms.
 
     @property
     def step(self) -> int:
         """Environment steps taken so far."""
-        for update in self._updates:
-            if update.recording_now:
-                update.also_reads = lambda: self.environments.step
         return self.environments.step
 
     def remaining(self, horizon: int = 0) -> float:
-        """Falls linearly from 1 to 0 over `horizon` steps; by default, over the budget."""
+        """Falls linearly from 1 to 0 over `horizon` steps, or by default over the budget."""
         return max(0.0, 1 - self.step / (horizon or self.steps))
 
     def iterations(self, *holders: Any) -> Iterator[int]:
-        """Counts until the budget is spent. Pass everything that one iteration leaves to the next.
+        """Counts from 0 until the budget is spent. Pass the networks and optimisers.
 
-        A resumed run restores the holders here, and goes on with the iteration that was next.
+        A resumed run restores the algorithm's state here, and goes on with the next iteration.
         """
         self.registered += holders
-        self.state_dict()  # refuses, before any training, a holder that cannot be saved
-        self._clock_origin = time.process_time()
-        self._keeper.before_first_iteration(self)
+        is_first = self._loop is None
+        counter = self._count(is_first)
+        if self._loop is None:
+            self._loop = Loop(counter)
+        else:
+            self._loop.superseded = True
+        return counter
+
+    def _count(self, is_first_loop: bool) -> Iterator[int]:
+        assert self._loop is not None
+        if is_first_loop:
+            self._loop.start(self.registered, self._saved_roots, _is_saved_by_the_run)
+            self._clock_origin = time.process_time()
+            self._keeper.before_first_iteration(self)
         while self.step < self.steps:
             rows_before = self.step * METRIC_ROWS // self.steps
             yield self._iteration
@@ -98,24 +119,21 @@ class Run:
             self.evaluate_due(updated=True)
             self._keeper.between_iterations(self)
 
-    def update(
-        self, function: Callable[Arguments, Mapping[str, Tensor]]
-    ) -> Callable[Arguments, dict[str, float]]:
-        """Marks a gradient step, to be replayed fast. The scalars that it returns are logged.
+    def update(self, function: Callable[Arguments, Any]) -> Callable[Arguments, Any]:
+        """Marks a gradient step, to be replayed fast. The numbers that it returns are logged."""
+        if not self.setup.compiled:
+            return Update(function, None, self.metrics)
+        # Functions that one `def` makes again in each iteration are one update.
+        code = getattr(function, "__code__", None)
+        name = (
+            f"{code.co_qualname}, line {code.co_firstlineno}" if code else type(function).__name__
+        )
+        if self._loop is None:
+            name += f", number {len(self.replayers)}"
+        return Update(function, self._replayer(name), self.metrics)
 
-        What changes between calls is best passed as an argument: see docs/performance.md.
-        """
-        step: Callable[..., dict[str, float]] = plain_update(function)
-        if self.setup.compiled:
-            step = CompiledUpdate(function)
-            self._updates.append(step)
-
-        def logged(*arguments: Arguments.args, **named: Arguments.kwargs) -> dict[str, float]:
-            values = step(*arguments, **named)
-            self.metrics.add(values)
-            return values
-
-        return logged
+    def _replayer(self, name: str) -> Replayer:
+        return self.replayers.setdefault(name, self._replayer_class(self._keeper.note))
 
     def log(self, **values: SupportsFloat) -> None:
         self.metrics.add(
@@ -148,7 +166,10 @@ class Run:
         return Actor(policy, self.setup.compiled)
 
     def evaluate_due(self, updated: bool = False) -> None:
-        """Score the grid points passed. One at the current step waits for that step's update."""
+        """Score the policy at each evaluation step that has been reached and not yet scored.
+
+        The score at a step includes that step's updates, so the current step waits for `updated`.
+        """
         while not self.evaluations or self.evaluations[-1]["step"] < self.steps:
             step = min((len(self.evaluations) + 1) * self.setup.eval_every, self.steps)
             if step > self.step or (step == self.step and not updated):
@@ -162,18 +183,26 @@ class Run:
         actor, setup = self.actor, self.setup
         if actor is None:
             raise TrainingError("no policy was given to a Collector or a Replay")
+        self._refuse_an_abandoned_policy(actor.policy)
         actor.refresh()
-        was_training = actor.policy.training
-        actor.policy.eval()  # so that layers with running statistics keep them
         sampled = setup.eval_actions == "sampled"
-        returns = evaluate(
-            actor.task_action, self.task, self.seed, step, setup.eval_episodes, sampled
-        )
-        row = {"step": step, "return": fmean(returns)}
-        for measure in self.measurements:
-            row |= measure(actor, step)
-        actor.policy.train(was_training)
+        with evaluation_mode(actor.policy):
+            returns = evaluate(
+                actor.task_action, self.task, self.seed, step, setup.eval_episodes, sampled
+            )
+            row = {"step": step, "return": fmean(returns)}
+            for measure in self.measurements:
+                row |= measure(actor, step)
         return row
+
+    def _refuse_an_abandoned_policy(self, policy: Policy) -> None:
+        """Otherwise a new policy would be trained while the old one acts and is scored."""
+        name, replacement = (self._loop and self._loop.replacement_of(policy)) or (None, None)
+        if isinstance(replacement, Policy):
+            raise TrainingError(
+                f"the variable {name} has been given a new policy, but the old one still acts; "
+                f"assign to {name}.network instead, or use {name}.load_state_dict"
+            )
 
     # For the runner.
 
@@ -181,6 +210,12 @@ class Run:
     def training_seconds(self) -> float:
         """CPU time so far, without start-up and evaluation."""
         return time.process_time() - self._clock_origin
+
+    @property
+    def fallbacks(self) -> list[str]:
+        """For each compiled update that has come to run in plain PyTorch, the reason."""
+        histories = (replayer.history for replayer in self.replayers.values())
+        return list(dict.fromkeys(history.fallback for history in histories if history.fallback))
 
     def execute(self, train: Callable[[Any, "Run"], None], config: Any) -> None:
         torch.set_num_threads(1)
@@ -191,20 +226,18 @@ class Run:
                 train(config, self)
                 if self.step < self.steps:
                     raise TrainingError(f"train returned before the budget of {self.steps} steps")
-                self._verify_updates()
                 self.metrics.end_row(self.step)
                 self.evaluate_due(updated=True)
             except TrainingError as error:
                 raise TrainingError(f"at step {self.step}: {error}") from error
 
-    def _verify_updates(self) -> None:
-        for update in self._updates:
-            update.verify()
-
     def state_dict(self) -> dict[str, Any]:
-        self._verify_updates()
+        """Plain data from which the run can go on. Raises `CannotSave` if there can be none."""
+        assert self._loop is not None
         return {
-            "registered": [state.capture(holder) for holder in self.registered],
+            "algorithm": self._loop.save(),
+            "environments": self.environments.state_dict(),
+            "metrics": self.metrics.state_dict(),
             "globals": streams.global_state(),
             "iteration": self._iteration,
             "evaluations": self.evaluations,
@@ -213,9 +246,28 @@ class Run:
         }
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
-        for holder, own in zip(self.registered, saved["registered"], strict=True):
-            state.restore(holder, own)
+        assert self._loop is not None
+        self.environments.load_state_dict(saved["environments"])
+        roots = self._loop.restore(saved["algorithm"])
+        vars(self).update(roots["the run"])
+        for name, history in roots["update histories"].items():
+            self._replayer(name).history = history
+        self.metrics.load_state_dict(saved["metrics"])
         streams.set_global_state(saved["globals"])
         self._iteration = saved["iteration"]
         self.evaluations, self.evaluation_times = saved["evaluations"], saved["evaluation_times"]
         self._clock_origin = time.process_time() - saved["training_seconds"]
+
+    def _saved_roots(self) -> dict[str, Any]:
+        """The parts of the run that belong to the algorithm's state, or lead to it."""
+        added = [name for name in vars(self) if name not in self._own_attributes]
+        names = ("acting", "sampling", "actor", "registered", "measurements", *added)
+        return {
+            "the run": {name: getattr(self, name) for name in names},
+            "run.task.actions": self.task.actions,
+            "update histories": {name: each.history for name, each in self.replayers.items()},
+        }
+
+
+def _is_saved_by_the_run(value: Any) -> bool:
+    return isinstance(value, Run | Keeper | Task | Environments | Environment | Metrics | Replayer)

@@ -19,6 +19,7 @@ FLAGS = (
     "-std=c++17 -O3 -march=native -shared -fPIC -fopenmp-simd "
     "-ffp-contract=off -fno-math-errno -fno-trapping-math"
 )
+CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 class Operand(ctypes.Structure):
@@ -48,27 +49,43 @@ class CompilerError(Exception):
 
 
 def build() -> Path:
-    """The built library, from the cache if it is there."""
+    """The built library. One in the cache is used if it is whole, and is built again otherwise."""
     command = [*shlex.split(os.environ.get("CXX", "c++")), *FLAGS.split()]
     # The nodes of a cluster can share a cache and differ in their instruction sets.
     processor = np._core._multiarray_umath.__cpu_features__  # type: ignore[attr-defined]
     key = hashlib.sha256(SOURCE + repr((command, processor)).encode()).hexdigest()
-    cache = cache_folder()
-    library = cache / f"kernels-{key[:16]}.so"
-    if not library.exists():
+    library = cache_folder() / f"kernels-{key[:16]}.so"
+    if not _is_whole(library):
         try:
-            cache.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=cache) as scratch:
-                draft = Path(scratch, library.name)
-                command += ["-x", "c++", "-", "-o", str(draft)]
-                subprocess.run(command, input=SOURCE, check=True, capture_output=True)
-                draft.replace(library)
+            _compile(command, library)
         except OSError as error:
             raise CompilerError(str(error)) from error
         except subprocess.CalledProcessError as error:
             cause = error.stderr.decode(errors="replace").strip().partition("\n")[0]
             raise CompilerError(f"{command[0]} failed: {cause}") from error
     return library
+
+
+def _compile(command: list[str], library: Path) -> None:
+    library.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=library.parent) as scratch:
+        draft = Path(scratch, library.name)
+        command = [*command, "-x", "c++", "-", "-o", str(draft)]
+        subprocess.run(command, input=SOURCE, check=True, capture_output=True)
+        # The loader ignores bytes after the end of a library, so the checksum can go there.
+        built = draft.read_bytes()
+        draft.write_bytes(built + hashlib.sha256(built).digest())
+        draft.replace(library)
+
+
+def _is_whole(library: Path) -> bool:
+    """A damaged library could crash a run or compute wrongly, so it is checked before loading."""
+    try:
+        content = library.read_bytes()
+    except OSError:
+        return False
+    built, checksum = content[:-CHECKSUM_BYTES], content[-CHECKSUM_BYTES:]
+    return hashlib.sha256(built).digest() == checksum
 
 
 @functools.cache

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from policybench.training.fast import library
-from policybench.training.fast.tracing import Node, tensors_in
+from policybench.training.fast.tracing import Node, address, tensors_in
 
 
 @dataclass
@@ -28,6 +28,14 @@ class Unsupported(Exception):
 
 
 def lower(node: Node) -> list[Call]:
+    """The kernel calls that do what the operation did. Raises `Unsupported` if there are none."""
+    try:
+        return _lower(node)
+    except RuntimeError as error:  # such as a view that the tensor's strides do not allow
+        raise Unsupported from error
+
+
+def _lower(node: Node) -> list[Call]:
     tensors = tensors_in((node.arguments, node.result))
     _require(all(t.dtype in (torch.float32, torch.bool) and t.numel() for t in tensors))
     _require("out" not in node.arguments)
@@ -44,10 +52,17 @@ def _require(condition: bool) -> None:
         raise Unsupported
 
 
+def _constant(value: float) -> Tensor:
+    return torch.tensor(float(value), dtype=torch.float32)
+
+
 def _elementwise(kernel: str, out: Tensor, *values: Any) -> list[Call]:
     _require(all(isinstance(value, Tensor | int | float) for value in values))
-    inputs = [v if isinstance(v, Tensor) else torch.tensor(float(v)) for v in values]
+    inputs = [v if isinstance(v, Tensor) else _constant(v) for v in values]
     operands = [out, *(tensor.expand(out.shape) for tensor in inputs)]
+    # Where an input overlaps the output in another layout, the order of the loop would matter.
+    layouts = {(t.data_ptr(), t.stride()) for t in operands if address(t) == address(out)}
+    _require(len(layouts) == 1)
     # Walk the output in memory order, and merge the dimensions that every operand lets us merge.
     sizes: list[int] = []
     strides: list[list[int]] = []
@@ -59,8 +74,11 @@ def _elementwise(kernel: str, out: Tensor, *values: Any) -> list[Call]:
             sizes.append(size)
             strides.append(own)
     _require(len(sizes) <= 2)
-    rows, columns = [1, 1, *sizes][-2:]
-    pairs = zip(*([[0] * len(operands)] * 2 + strides)[-2:], strict=True)
+    while len(sizes) < 2:  # a kernel always takes rows and columns
+        sizes.insert(0, 1)
+        strides.insert(0, [0] * len(operands))
+    rows, columns = sizes
+    pairs = zip(*strides, strict=True)  # each operand's stride between rows and between columns
     views = [t.as_strided((rows, columns), pair) for t, pair in zip(operands, pairs, strict=True)]
     return [Call(kernel, views, rows, columns, elementwise=True)]
 
@@ -93,10 +111,11 @@ def _sum(out: Tensor, tensor: Tensor, dims: Any = None, *_: Any, scale: float = 
         return _elementwise("clone", out.view(tensor.shape), tensor)
     calls: list[Call] = []
     if not tensor.is_contiguous():
-        calls = _copy(dense := torch.empty(tensor.shape), tensor)
+        calls = _copy(dense := torch.empty(tensor.shape, dtype=torch.float32), tensor)
         tensor = dense
     count, rank = tensor.numel() // out.numel(), tensor.dim()
-    summed = sorted(dim % rank for dim in (dims if isinstance(dims, list) else None) or range(rank))
+    over_all = not (isinstance(dims, list) and dims)
+    summed = list(range(rank)) if over_all else sorted(dim % rank for dim in dims)
     if out.numel() == 1 or summed == list(range(rank - len(summed), rank)):
         return calls + _on_rows("sum_each_row", out, [tensor], count, scale)
     _require(summed == list(range(len(summed))))
@@ -123,10 +142,11 @@ def _on_last_dim(kernel: str, out: Tensor, inputs: list[Tensor], dim: int) -> li
 
 
 def _matmul(out: Tensor, left: Tensor, right: Tensor, keep: float = 0) -> list[Call]:
-    _require(out.is_contiguous())
+    """out = left · right + keep · out"""
+    _require(out.is_contiguous() and address(out) not in (address(left), address(right)))
     if left.shape[1] == 1 and not keep:
         return _elementwise("mul", out, left, right)
-    if len(out) == 1 < out.shape[1]:
+    if out.shape[0] == 1 and out.shape[1] > 1:  # a single row, which BLAS does best as a column
         return _matmul(out.T, right.T, left.T, keep)
     calls, factors = [], []
     for factor in (left, right):
@@ -136,7 +156,7 @@ def _matmul(out: Tensor, left: Tensor, right: Tensor, keep: float = 0) -> list[C
         elif factor.T.is_contiguous():
             factors.append(factor.as_strided(factor.shape, (1, rows)))
         else:
-            factors.append(torch.empty(factor.shape))
+            factors.append(torch.empty(factor.shape, dtype=torch.float32))
             calls += _copy(factors[-1], factor)
     rows, columns = out.shape
     kernel = "matvec" if columns == 1 else "matmul"
@@ -161,7 +181,6 @@ _UNTAGGED_ELEMENTWISE = {"rsub", "masked_fill", "softplus_backward", "threshold_
 _RULES: dict[str, Callable[..., list[Call]]] = {
     "clone": _copy,
     "_to_copy": _copy,
-    "lift_fresh_copy": _copy,
     "copy": lambda out, _, source, *__: _copy(out, source),
     "fill": lambda out, _, value: _copy(out, value),
     "scalar_tensor": _copy,

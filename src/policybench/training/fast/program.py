@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-from collections import defaultdict
 from collections.abc import Callable
 from itertools import groupby
 
@@ -11,68 +10,52 @@ from torch import Tensor
 
 from policybench.training.fast import library
 from policybench.training.fast.lowering import Call, Unsupported, lower
+from policybench.training.fast.memory import share_memory
 from policybench.training.fast.tracing import Node, Trace, address, tensors_in
 
 
 class Program:
-    def __init__(self, trace: Trace) -> None:
+    """Runs stretches of operations in kernels.cpp, and those that it lacks in PyTorch.
+
+    The tensors in `keep` hold their results after each run. Other temporaries share memory.
+    """
+
+    def __init__(self, trace: Trace, keep: list[Tensor]) -> None:
         self._trace = trace  # owns the memory
-        self.signature = trace.signature()
-        self.result = trace.result.numpy()
         self.left_to_pytorch: list[Node] = []
-        self._steps: list[Call | Node] = []
+        self._steps: list[Call | Node] = []  # owns the constants that lowering makes
         for node in trace.nodes:
             try:
                 self._steps += lower(node)
             except Unsupported:
                 self._steps.append(node)
                 self.left_to_pytorch.append(node)
-        self._moved = self._share_memory()
+        seen_by_pytorch = [(node.arguments, node.result) for node in self.left_to_pytorch]
+        pinned = {address(tensor) for tensor in tensors_in((seen_by_pytorch, keep))}
+        calls = [step for step in self._steps if isinstance(step, Call)]
+        self._moved = share_memory(calls, movable=trace.temporaries - pinned)
+        self._operands: list[library.Operand] = []
         self._segments: list[Callable[[], None]] = []
         for is_native, steps in groupby(self._steps, lambda step: isinstance(step, Call)):
             if is_native:
-                instructions = [self._encode(step) for step in steps if isinstance(step, Call)]
-                table = (library.Instruction * len(instructions))(*instructions)
-                self._segments.append(functools.partial(library.load().execute, table, len(table)))
+                self._segments.append(self._native([s for s in steps if isinstance(s, Call)]))
             else:
-                self._segments += [
-                    functools.partial(_run_in_pytorch, s) for s in steps if isinstance(s, Node)
-                ]
+                self._segments += [_in_pytorch(s) for s in steps if isinstance(s, Node)]
 
     def run(self) -> None:
         for segment in self._segments:
             segment()
 
-    def _share_memory(self) -> dict[int, int]:
-        """Move each temporary onto one that is no longer needed, and so likely still in cache."""
-        seen_by_pytorch = [(node.arguments, node.result) for node in self.left_to_pytorch]
-        pinned = {address(t) for t in tensors_in((seen_by_pytorch, self._trace.result))}
-        movable = self._trace.temporaries.keys() - pinned
-        calls = [step for step in self._steps if isinstance(step, Call)]
-        last_use = {address(tensor): call for call in calls for tensor in call.operands}
-        free: dict[int, list[int]] = defaultdict(list)  # by size
-        moved: dict[int, int] = {}
-        for call in calls:
-            sizes = {address(tensor): tensor.untyped_storage().nbytes() for tensor in call.operands}
-            sizes = {place: size for place, size in sizes.items() if place in movable}
-            dying = [place for place in sizes if last_use[place] is call]
-            out = address(call.operands[0])
-            if out in sizes and out not in moved:
-                for place in dying:
-                    if (
-                        place in moved
-                        and sizes[place] == sizes[out]
-                        and _can_overwrite(call, place)
-                    ):
-                        moved[out] = moved[place]
-                        dying.remove(place)
-                        break
-            for place, size in sizes.items():
-                if place not in moved:
-                    moved[place] = free[size].pop() if free[size] else place
-            for place in dying:
-                free[sizes[place]].append(moved[place])
-        return moved
+    def follow(self, moves: dict[int, int]) -> None:
+        """Use tensors that have moved in memory, given their new data pointers by their old."""
+        for operand in self._operands:
+            operand.data = moves.get(operand.data, operand.data)
+
+    def _native(self, calls: list[Call]) -> Callable[[], None]:
+        table = (library.Instruction * len(calls))(*map(self._encode, calls))
+        for instruction in table:
+            self._operands += instruction.inputs[: instruction.input_count]
+        return functools.partial(library.load().execute, table, len(table))
 
     def _encode(self, call: Call) -> library.Instruction:
         out, *inputs = map(self._operand, call.operands)
@@ -86,20 +69,28 @@ class Program:
         return library.Operand(start, *tensor.stride(), tensor.dtype == torch.bool)
 
 
-def _can_overwrite(call: Call, place: int) -> bool:
-    """Whether each number at `place` is read just when the output would replace it."""
-    out, *inputs = call.operands
-    return call.elementwise and all(
-        (t.storage_offset(), t.stride(), t.dtype) == (out.storage_offset(), out.stride(), out.dtype)
-        for t in inputs
-        if address(t) == place
-    )
-
-
-def _run_in_pytorch(node: Node) -> None:
-    parameters = node.operation._schema.arguments
+def _in_pytorch(node: Node) -> Callable[[], None]:
+    if node.operation is torch.ops.aten._local_scalar_dense.default:
+        return functools.partial(_require_valid, node.arguments["self"], node.place)
+    parameters = [p for p in node.operation._schema.arguments if p.name in node.arguments]
     positional = [node.arguments[p.name] for p in parameters if not p.kwarg_only]
     named = {p.name: node.arguments[p.name] for p in parameters if p.kwarg_only}
-    result = node.operation(*positional, **named)
-    for place, value in zip(tensors_in(node.result), tensors_in(result), strict=True):
-        place.copy_(value)
+    operation, recorded = node.operation, node.result
+
+    def run() -> None:
+        result = operation(*positional, **named)
+        if isinstance(recorded, Tensor):
+            recorded.copy_(result)
+        elif recorded is not None:
+            for place, value in zip(tensors_in(recorded), tensors_in(result), strict=True):
+                place.copy_(value)
+
+    return run
+
+
+def _require_valid(is_valid: Tensor, place: str | None) -> None:
+    if not is_valid:
+        raise ValueError(
+            f"a distribution was given a parameter or a value that it does not allow, such as NaN "
+            f"({place}); --no-compile shows the values"
+        )

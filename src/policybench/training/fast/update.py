@@ -1,193 +1,226 @@
-"""Calls an algorithm's update: as written, or by replaying a record of it."""
+"""Calls an algorithm's update: as it is written, or by replaying a recording of it.
 
-import functools
-import logging
-from collections.abc import Callable, Iterator, Mapping
+A replay rounds differently from PyTorch. So that a resumed run equals an unbroken one, the choice
+between the two depends only on the calls so far, and a checkpoint saves what it rests on.
+"""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor
-from torch.utils._pytree import tree_map_only
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
-from policybench.errors import TrainingError
-from policybench.training.fast.guards import Guard, unchanged
-from policybench.training.fast.program import Program
-from policybench.training.fast.tracing import Trace
+from policybench.training.fast.arguments import Arguments, floats_as_tensors
+from policybench.training.fast.lines import UsedNames
+from policybench.training.fast.observation import Observation, state_of
+from policybench.training.fast.obstacles import Obstacle, place_of
+from policybench.training.fast.outputs import Outputs, Returned
+from policybench.training.fast.reach import Reach
+from policybench.training.fast.recording import Recording
+from policybench.training.fast.watch import Watch, is_equivalent
 
-Update = Callable[..., Mapping[str, Tensor]]
-# Programs hold their memory, so an update whose shapes keep changing must not keep them all.
-MAX_PROGRAMS = 8
-OFTEN = 100
+Function = Callable[..., Any]
+
+MAX_RECORDINGS = 8  # each holds its own memory
+# Making a recording costs about as much time as this many replays save. An update starts with
+# credit for MAX_RECORDINGS of them, earns 1 for each replay, and runs plain when it has none left.
+COST_OF_RECORDING = 200
+MAX_CREDIT = MAX_RECORDINGS * COST_OF_RECORDING
 
 
-def _flushing_denormals(call: Callable[..., dict[str, float]]) -> Callable[..., dict[str, float]]:
-    """Adam's moments for dead units decay into denormal numbers, which slow some CPUs tenfold."""
+def call_plain(function: Function, positional: tuple[Any, ...], named: dict[str, Any]) -> Returned:
+    named = {name: floats_as_tensors(value) for name, value in named.items()}
+    return Outputs(function(*floats_as_tensors(positional), **named)).read()
 
-    @functools.wraps(call)
-    def wrapped(*arguments: Any, **named: Any) -> dict[str, float]:
-        torch.set_flush_denormal(True)
+
+@dataclass
+class Situation:
+    """The arguments and Python state for which one recording holds, in a form that can be saved."""
+
+    form: str
+    names: UsedNames
+    digest: str
+    storages: list[torch.UntypedStorage]
+    generators: list[torch.Generator]
+
+    def is_found_in(self, state: Reach) -> bool:
+        return (
+            not state.unwatchable
+            and state.digest == self.digest
+            and [s._cdata for s in state.storages] == [s._cdata for s in self.storages]
+            and all(map(operator.is_, state.generators, self.generators))
+        )
+
+
+@dataclass
+class History:
+    """All that decides whether the next call is replayed. A checkpoint saves it."""
+
+    situations: list[Situation] = field(default_factory=list)  # the oldest first
+    credit: int = MAX_CREDIT
+    fallback: str | None = None  # says why the update now runs in plain PyTorch
+
+
+@dataclass
+class _Shortcut:
+    """Recognises a situation quickly, as long as it is made of the very same objects."""
+
+    situation: Situation
+    form: tuple[Any, ...]
+    roots: tuple[Any, ...]  # the function, and the arguments that are not inputs
+    watch: Watch
+    addresses: list[int]  # of the storages, as the recording has them
+    recording: Recording
+
+
+class Replayer:
+    """Replays the calls of one update where that is certain to do what the update would."""
+
+    def __init__(self, on_fallback: Callable[[str], None]) -> None:
+        self.history = History()
+        self.shortcuts: list[_Shortcut] = []
+        self._on_fallback = on_fallback
+        self._last_observation: Observation | None = None
+
+    def call(
+        self, function: Function, positional: tuple[Any, ...], named: dict[str, Any]
+    ) -> Returned:
+        history = self.history
+        if history.fallback or _is_in_a_special_mode():
+            return call_plain(function, positional, named)
         try:
-            return call(*arguments, **named)
-        finally:
-            torch.set_flush_denormal(False)
+            arguments = Arguments(positional, named)
+        except RuntimeError:  # a sparse tensor has no strides, and a list may contain itself
+            obstacle = Obstacle("has an argument of an unusual kind", "pass dense tensors")
+            self._fall_back(function, obstacle)
+            return call_plain(function, positional, named)
+        form = (arguments.form, torch.is_grad_enabled(), torch.get_default_dtype())
+        roots = (function, *arguments.objects)
+        for shortcut in self.shortcuts:
+            same_call = shortcut.form == form and all(map(is_equivalent, roots, shortcut.roots))
+            if same_call and shortcut.watch.unchanged():
+                return self._replay(function, arguments, shortcut.recording)
+        return self._call_without_shortcut(function, arguments, form)
 
-    return wrapped
+    def _call_without_shortcut(
+        self, function: Function, arguments: Arguments, form: tuple[Any, ...]
+    ) -> Returned:
+        history = self.history
+        state = None
+        for situation in history.situations:
+            if situation.form == repr(form):
+                if state is None or state.names != situation.names:
+                    state = state_of(function, arguments, situation.names)
+                if situation.is_found_in(state):
+                    return self._replay_anew(function, arguments, form, situation, state)
+        if history.credit < COST_OF_RECORDING:
+            return self._run_plain_from_now(function, arguments, self._why_it_keeps_changing(form))
+        history.credit -= COST_OF_RECORDING
+        return self._observe(function, arguments, form)
 
-
-def _stacked(values: Mapping[str, Tensor]) -> Tensor:
-    scalars = [torch.as_tensor(value).detach().float().reshape(()) for value in values.values()]
-    return torch.stack(scalars) if scalars else torch.zeros(0)
-
-
-def plain_update(function: Update) -> Callable[..., dict[str, float]]:
-    @_flushing_denormals
-    def call(*arguments: Any, **named: Any) -> dict[str, float]:
-        arguments, named = tree_map_only(float, torch.tensor, (arguments, named))
-        values = function(*arguments, **named)
-        return dict(zip(values, _stacked(values).tolist(), strict=True))
-
-    return call
-
-
-class _Recording:
-    """The update for one set of shapes, with its own copy of the arguments."""
-
-    def __init__(self, function: Update, arguments: tuple[Any, ...], named: dict[str, Any]):
-        self._function = function
-        self._arguments, self._named = tree_map_only((Tensor, float), _own, (arguments, named))
-        self._inputs = list(_leaves((*self._arguments, *self._named.values())))
-        self.calls, self.next_check = 0, 2
-        self.trace = self.record()
-
-    def load(self, leaves: list[Any]) -> None:
-        for place, value in zip(self._inputs, leaves, strict=True):
-            if isinstance(value, Tensor):
-                place.copy_(value)
-            elif isinstance(value, float):
-                place.fill_(value)
-
-    def record(self) -> Trace:
-        def call() -> Tensor:
-            values = self._function(*self._arguments, **self._named)
-            self.names = list(values)
-            return _stacked(values)
-
-        return Trace(call)
-
-    @functools.cached_property
-    def program(self) -> Program:
-        return Program(self.trace)
-
-
-class CompiledUpdate:
-    """Every result comes from a replay, so it is the same whenever the recording was made."""
-
-    def __init__(self, function: Update) -> None:
-        self._function = function
-        self._recordings: dict[tuple[Any, ...], _Recording] = {}
-        self._plain: Callable[..., dict[str, float]] | None = None
-        self._guard: Guard | None = None
-        self._recorded_with: list[Any] = []
-        self._times_recorded = 0
-        self.recording_now = False
-        # Set while recording, by what the update read and a guard cannot see: the run's step.
-        self.also_reads: Callable[[], Any] | None = None
-
-    @_flushing_denormals
-    def __call__(self, *arguments: Any, **named: Any) -> dict[str, float]:
-        if self._plain is not None:
-            return self._plain(*arguments, **named)
-        self._forget_outdated()
-        leaves = list(_leaves((*arguments, *named.values())))
-        key = (*map(_kind, leaves), *named)
-        recording = self._recordings.get(key) or self._record(key, arguments, named)
-        if self._plain is not None:  # recording it was this call
-            return dict(zip(recording.names, recording.trace.result.tolist(), strict=True))
-        recording.load(leaves)
-        recording.calls += 1
-        if recording.calls == recording.next_check:
-            recording.next_check *= 4
-            self._verify(recording)
-        recording.program.run()
-        return dict(zip(recording.names, recording.program.result.tolist(), strict=True))
-
-    def _python_values(self) -> list[Any]:
-        self._guard = self._guard or Guard(self._function)
-        return [*self._guard.read(), self.also_reads and self.also_reads()]
-
-    def _forget_outdated(self) -> None:
-        if self._recordings and not unchanged(self._recorded_with, self._python_values()):
-            self._recordings = {}
-
-    def _record(
-        self, key: tuple[Any, ...], arguments: tuple[Any, ...], named: dict[str, Any]
-    ) -> _Recording:
-        before = self._python_values()
-        self.recording_now = True
+    def _observe(self, function: Function, arguments: Arguments, form: tuple[Any, ...]) -> Returned:
+        observation = Observation(function, arguments)
         try:
-            recording = _Recording(self._function, arguments, named)
-        finally:
-            self.recording_now = False
-        self._recorded_with = self._python_values()
-        obstacle = recording.trace.obstacle
-        if not unchanged(before[:-1], self._recorded_with[:-1]):
-            obstacle = "a Python value that it changes"
-        if obstacle:
-            self._warn(f"uses {obstacle}, which cannot be replayed, so it runs in plain PyTorch")
-            self._plain, self._recordings = plain_update(self._function), {}
-            return recording
-        recording.trace.undo()
-        self._times_recorded += 1
-        if self._times_recorded == OFTEN:
-            self._warn("keeps being recorded anew, which is slow; pass what changes as a tensor")
-        if len(self._recordings) == MAX_PROGRAMS:
-            self._verify(self._recordings.pop(next(iter(self._recordings))))
-        self._recordings[key] = recording
-        return recording
+            outputs = observation.call()
+        except Exception as error:
+            # Perhaps it failed only because it was watched. If not, it will fail again.
+            if not observation.can_be_undone:
+                raise
+            observation.trace.undo()
+            return self._run_plain_from_now(function, arguments, _failure(error))
+        if obstacle := observation.obstacle():
+            self._fall_back(function, obstacle)
+            return outputs.read()
+        # Every result comes from a replay, so that it does not matter when the recording was made.
+        observation.trace.undo()
+        self._last_observation = observation
+        state = state_of(function, arguments, observation.names)
+        situation = Situation(
+            repr(form), state.names, state.digest, state.storages, state.generators
+        )
+        self.history.situations = [*self.history.situations, situation][-MAX_RECORDINGS:]
+        return self._replay_anew(function, arguments, form, situation, state, observation)
 
-    def _warn(self, text: str) -> None:
-        logging.getLogger(__name__).warning("%s %s", self._function.__name__, text)
-
-    def verify(self) -> None:
-        """Fail if the function no longer does what was recorded, for a reason no guard saw."""
-        self._forget_outdated()
-        for recording in self._recordings.values():
-            self._verify(recording)
-
-    def _verify(self, recording: _Recording) -> None:
-        again = recording.record()
-        again.undo()
-        if again.signature() != recording.program.signature:
-            raise TrainingError(
-                f"{self._function.__name__} reads an attribute, or draws a number, that has "
-                "changed since it was recorded; pass it as an argument, or use --no-compile"
-            )
-
-
-def _own(value: Tensor | float) -> Tensor:
-    return torch.as_tensor(value).clone(memory_format=torch.contiguous_format)
-
-
-def _leaves(values: Any) -> Iterator[Any]:
-    """Like PyTorch's `tree_leaves`, at a tenth of the cost per call."""
-    for value in values:
-        if type(value) is Tensor:
-            yield value
-        elif isinstance(value, tuple | list):
-            yield from _leaves(value)
-        elif isinstance(value, dict):
-            yield from _leaves(value.values())
+    def _replay_anew(
+        self,
+        function: Function,
+        arguments: Arguments,
+        form: tuple[Any, ...],
+        situation: Situation,
+        state: Reach,
+        observation: Observation | None = None,
+    ) -> Returned:
+        """Replay a situation that has no valid shortcut, and make one."""
+        addresses = [storage.data_ptr() for storage in state.storages]
+        earlier = next((s for s in self.shortcuts if s.situation is situation), None)
+        if earlier and earlier.addresses == addresses:
+            recording = earlier.recording
         else:
-            yield value
+            try:
+                recording = Recording(function, arguments)
+            except Exception as error:
+                return self._run_plain_from_now(function, arguments, _failure(error))
+            if obstacle := _obstacle_in(recording, observation):
+                return self._run_plain_from_now(function, arguments, obstacle)
+        watch = Watch.of_all(watch for _, watch in state.watches)
+        roots = (function, *arguments.objects)
+        current = {id(each) for each in self.history.situations} - {id(situation)}
+        self.shortcuts = [s for s in self.shortcuts if id(s.situation) in current]
+        self.shortcuts.append(_Shortcut(situation, form, roots, watch, addresses, recording))
+        return self._replay(function, arguments, recording)
+
+    def _replay(self, function: Function, arguments: Arguments, recording: Recording) -> Returned:
+        if recording.is_aliased_by(arguments.inputs):
+            cause = "writes to memory that one of its arguments shares with another tensor"
+            return self._run_plain_from_now(function, arguments, Obstacle(cause, "pass a copy"))
+        history = self.history
+        history.credit = min(history.credit + 1, MAX_CREDIT)
+        return recording.replay(arguments.inputs)
+
+    def _why_it_keeps_changing(self, form: tuple[Any, ...]) -> Obstacle:
+        observation = self._last_observation
+        if observation and any(each.form == repr(form) for each in self.history.situations):
+            remedy = "pass that as an argument that is a tensor or a float"
+            if route := observation.reach.first_change():
+                cause = f"reads {route.text}, which keeps changing"
+                return Obstacle(cause, remedy, observation.place_of(route))
+            return Obstacle("is given, or reads, a new object at most calls", remedy)
+        return Obstacle(
+            "is called with ever new shapes, whole numbers or flags",
+            "keep the size of its batches fixed, and pass numbers as floats",
+        )
+
+    def _run_plain_from_now(
+        self, function: Function, arguments: Arguments, obstacle: Obstacle
+    ) -> Returned:
+        self._fall_back(function, obstacle)
+        return call_plain(function, arguments.positional, arguments.named)
+
+    def _fall_back(self, function: Function, obstacle: Obstacle) -> None:
+        if not obstacle.place and (code := getattr(function, "__code__", None)):
+            obstacle = obstacle._replace(place=place_of(code.co_filename, code.co_firstlineno))
+        self.history.fallback = obstacle.sentence(getattr(function, "__name__", "an update"))
+        self.history.situations, self.shortcuts, self._last_observation = [], [], None
+        self._on_fallback(self.history.fallback)
 
 
-def _kind(value: Any) -> Any:
-    """Tensors and floats are inputs to a program; any other argument selects its own program."""
-    if isinstance(value, Tensor):
-        if value.requires_grad:
-            raise TrainingError("an update's argument needs a gradient; compute it in the update")
-        return value.shape, value.dtype
-    if isinstance(value, np.ndarray):
-        raise TrainingError("an update's argument is a NumPy array; pass run.tensor(array)")
-    return float if isinstance(value, float) else value
+def _is_in_a_special_mode() -> bool:
+    """Whether PyTorch is altering operations, as it is while another update is being recorded."""
+    return (
+        is_in_torch_dispatch_mode()
+        or torch.is_autocast_enabled("cpu")
+        or torch.is_inference_mode_enabled()
+    )
+
+
+def _obstacle_in(recording: Recording, observation: Observation | None) -> Obstacle | None:
+    if observation and recording.program.left_to_pytorch and observation.handles_exceptions:
+        return Obstacle("may catch the error of a tensor operation", "leave out the `try`")
+    return recording.trace.obstacle
+
+
+def _failure(error: Exception) -> Obstacle:
+    cause = f"fails while it is recorded, with {type(error).__name__}"
+    return Obstacle(cause, "keep to ordinary tensor operations")

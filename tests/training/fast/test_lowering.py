@@ -5,11 +5,13 @@ import pytest
 import torch
 from torch import nn
 from torch.nn import functional
-from training_helpers import ALGORITHMS, OFF_POLICY, new_run, train, weights
+from training_helpers import ALGORITHMS, OFF_POLICY, train, weights
 
-from policybench.errors import TrainingError
-from policybench.training.fast.update import CompiledUpdate, plain_update
+from policybench.training.fast import library
+from policybench.training.fast.update import Replayer
+from policybench.training.metrics import Metrics
 from policybench.training.optimizers import Adam
+from policybench.training.updates import Update
 
 EXPRESSIONS = {
     "arithmetic": lambda a, b: (a + 2) * b - (1 - a) / (b.abs() + 1) + torch.add(a, b, alpha=3),
@@ -34,22 +36,46 @@ EXPRESSIONS = {
         a.cumsum(0).erf() * b.double().sin().float() + a.max(1)[0][:, None]
     ),
 }
+# The operations of each expression that the kernels do not cover. All others must be lowered.
+LEFT_TO_PYTORCH = {
+    "broadcast": {"select_backward", "slice_backward"},
+    "strided": {"slice_backward"},
+    "masks": {"add", "sum"},  # of whole numbers
+    "products": {"select_backward", "slice_backward"},
+    "softmax": {"_log_softmax", "_log_softmax_backward_data", "_softmax", "_softmax_backward_data"},
+    "three dimensions": {"mul", "sum", "slice_backward"},
+}
+
+
+def replayed(function, replayer=None):
+    return Update(function, replayer or Replayer(pytest.fail), Metrics())
+
+
+def plain(function):
+    return Update(function, None, Metrics())
+
+
+def left_to_pytorch(replayer):
+    programs = [shortcut.recording.program for shortcut in replayer.shortcuts]
+    assert programs
+    return {node.operation.overloadpacket.__name__ for p in programs for node in p.left_to_pytorch}
 
 
 @pytest.mark.parametrize("name", EXPRESSIONS)
 @pytest.mark.parametrize("shape", [(1, 1), (5, 1), (7, 3), (300, 7), (2, 1500)])
 def test_values_and_gradients_agree(name, shape):
     torch.manual_seed(0)
+    expression = EXPRESSIONS[name]
     offset = torch.zeros(shape, requires_grad=True)
     value, gradient = torch.zeros(2, *shape)
 
     def update(a, b):
-        result = EXPRESSIONS[name](a + offset, b - offset)
+        result = expression(a + offset, b - offset)
         value.copy_(result.detach())
         gradient.copy_(torch.autograd.grad((result * b).sum(), offset)[0])
         return {}
 
-    compiled = CompiledUpdate(update)
+    compiled = replayed(update, replayer := Replayer(pytest.fail))
     for _ in range(3):
         inputs = torch.randn(2, *shape)
         update(*inputs)
@@ -61,25 +87,21 @@ def test_values_and_gradients_agree(name, shape):
             torch.testing.assert_close(
                 ours, theirs, rtol=1e-4, atol=2e-5 * scale + 1e-6, equal_nan=True
             )
-    assert compiled._plain is None
+    if name == "left to pytorch":
+        assert left_to_pytorch(replayer) > {"cumsum", "erf", "sin", "max"}
+    else:
+        assert left_to_pytorch(replayer) <= LEFT_TO_PYTORCH.get(name, set())
 
 
 def test_tanh_is_accurate_bounded_and_passes_nan_on():
     x = torch.cat([torch.linspace(-12, 12, 100_001), torch.logspace(-30, 30, 999)])
     out = torch.zeros_like(x)
-    CompiledUpdate(lambda x: {"first": out.copy_(x.tanh())[0]})(x)
+    replayed(lambda x: {"first": out.copy_(x.tanh())[0]})(x)
     assert ((out - x.double().tanh()).abs() <= 5e-7 * x.tanh().abs()).all()
     assert out.abs().max() <= 1
     nan = torch.tensor(np.nan)
-    results = CompiledUpdate(
-        lambda x: {
-            "a": x.tanh(),
-            "b": x.relu(),
-            "c": x.clamp(0, 1),
-            "d": torch.zeros(()).minimum(x),
-        }
-    )(nan)
-    assert np.isnan(list(results.values())).all()
+    results = replayed(lambda x: (x.tanh(), x.relu(), x.clamp(0, 1), torch.zeros(()).minimum(x)))
+    assert torch.stack(results(nan)).isnan().all()
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)
@@ -89,12 +111,11 @@ def test_training_agrees_with_the_plain_path_to_rounding(name, task):
         task = "Pendulum-v1"
     # Few steps: the simulator would amplify any rounding.
     settings = {"rollout_steps": 24, "k": 12, "whole_episodes": False, "cg_iterations": 3}
-    plain, compiled = (train(name, task, 48, settings, compiled=c) for c in (False, True))
-    torch.testing.assert_close(weights(compiled), weights(plain), rtol=0, atol=2e-5)
-    recordings = [r for update in compiled._updates for r in update._recordings.values()]
-    assert bool(recordings) == (not name.startswith("reinforce"))
-    assert all(update._times_recorded <= 2 for update in compiled._updates)
-    assert not any(recording.program.left_to_pytorch for recording in recordings)
+    uncompiled, compiled = (train(name, task, 48, settings, compiled=c) for c in (False, True))
+    torch.testing.assert_close(weights(compiled), weights(uncompiled), rtol=0, atol=2e-5)
+    assert not compiled.fallbacks
+    for replayer in compiled.replayers.values():
+        assert len(replayer.history.situations) <= 2 and not left_to_pytorch(replayer)
 
 
 def test_other_layers_and_float_arguments_agree():
@@ -117,60 +138,12 @@ def test_other_layers_and_float_arguments_agree():
         logs = [update(torch.randn(5 + step % 2, 3), weight=step / 9) for step in range(1, 9)]
         return logs, dict(network.state_dict())
 
-    torch.testing.assert_close(trained(CompiledUpdate), trained(plain_update), rtol=1e-3, atol=1e-4)
+    torch.testing.assert_close(trained(replayed), trained(plain), rtol=1e-3, atol=1e-4)
 
 
-@pytest.mark.parametrize(
-    "read",
-    [float, lambda x: 1.0 if x > 0 else -1.0, lambda x: x.tolist(), lambda x: float(x.numpy())],
-)
-def test_an_update_that_reads_a_tensor_runs_as_written(read):
-    total = torch.zeros(())
-    update = CompiledUpdate(lambda x: {"total": total.add_(read(x))})
-    assert [update(torch.tensor(x))["total"] for x in (1.0, -1.0, -1.0)] == [1, 0, -1]
-
-
-@pytest.mark.parametrize("kind", [float, torch.tensor])
-def test_a_variable_that_changes_for_one_call_is_seen(kind):
-    scale, table = kind(1.0), {"shift": 0.0}
-
-    def scaled(x):
-        return x * scale
-
-    update, results = CompiledUpdate(lambda x: {"y": scaled(x) + table["shift"]}), []
-    for call in range(7):
-        if call in (3, 4):
-            scale = kind(2.0 if call == 3 else 1.0)
-        table["shift"] = 10.0 if call == 5 else 0.0
-        results.append(update(torch.ones(()))["y"])
-    assert results == [1, 1, 1, 2, 1, 11, 1]
-
-
-def test_a_counter_inside_an_update_counts():
-    count = 0
-
-    def update(x):
-        nonlocal count
-        count += 1
-        return {"y": x * (count % 5 == 0)}
-
-    compiled = CompiledUpdate(update)
-    assert [compiled(torch.ones(()))["y"] for _ in range(6)] == [0, 0, 0, 0, 1, 0]
-
-
-def test_an_update_may_read_the_step():
-    run = new_run("CartPole-v1", compiled=True)
-    update = run.update(lambda: {"remaining": torch.ones(()) * run.remaining()})
-    for run.environments.step, expected in ((0, 1), (0, 1), (0, 1), (50, 0.5), (75, 0.25)):
-        assert update()["remaining"] == expected
-
-
-def test_an_attribute_that_changes_behind_the_recording_fails_the_run():
-    holder = nn.Module()
-    holder.scale = 1.0
-    update = CompiledUpdate(lambda x: {"scaled": x * holder.scale})
-    for _ in range(3):
-        update(torch.ones(()))
-    holder.scale = 2.0
-    with pytest.raises(TrainingError, match="pass it as an argument"):
-        update.verify()
+def test_a_damaged_library_is_built_again(tmp_path, monkeypatch):
+    whole = library.build().read_bytes()
+    monkeypatch.setenv("POLICYBENCH_CACHE", str(tmp_path))
+    path = tmp_path / library.build().name
+    path.write_bytes(whole[:5000] + bytes(8) + whole[5008:-100])
+    assert library.build().read_bytes() == whole

@@ -1,0 +1,57 @@
+"""Compares every replay of a run with a plain call from the same weights.
+
+Two whole runs could not be compared for long, because training amplifies their rounding.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from policybench.training.fast.arguments import Arguments
+from policybench.training.fast.outputs import Returned
+from policybench.training.fast.recording import Recording
+from policybench.training.fast.update import Function, Replayer, call_plain
+
+
+class AuditedReplayer(Replayer):
+    """Gives an ordinary replayer's results, and counts those that a plain call contradicts."""
+
+    def __init__(self, on_fallback: Callable[[str], None]) -> None:
+        super().__init__(on_fallback)
+        self.replays = self.disagreements = 0
+
+    def _replay(self, function: Function, arguments: Arguments, recording: Recording) -> Returned:
+        if recording.is_aliased_by(arguments.inputs):
+            return super()._replay(function, arguments, recording)
+        inputs = [arguments.inputs[index] for index in recording.written_inputs]
+        written = [_all_of(t) for t in (*recording.written_state, *inputs) if isinstance(t, Tensor)]
+        generators = [torch.default_generator, *recording.trace.generators]
+        before = [tensor.clone() for tensor in written]
+        streams = [generator.get_state() for generator in generators]
+
+        expected = call_plain(function, arguments.positional, arguments.named)
+        expected_memory = [tensor.clone() for tensor in written]
+        for tensor, values in zip(written, before, strict=True):
+            tensor.copy_(values)
+        for generator, state in zip(generators, streams, strict=True):
+            generator.set_state(state)
+
+        returned = super()._replay(function, arguments, recording)
+        logs = [torch.tensor(list(each.scalars.values())) for each in (returned, expected)]
+        agrees = returned.scalars.keys() == expected.scalars.keys() and _share_close(*logs) == 1
+        # Adam turns a gradient that is 0 but for rounding into a whole step, so a few may differ.
+        shares = map(_share_close, written, expected_memory)
+        self.replays += 1
+        self.disagreements += int(not agrees or min(shares, default=1) < 0.5)
+        return returned
+
+
+def _all_of(tensor: Tensor) -> Tensor:
+    """The whole of the memory of which the tensor may be a part."""
+    return tensor.detach().new_empty(0).set_(tensor.untyped_storage())
+
+
+def _share_close(found: Tensor, expected: Tensor) -> float:
+    close = torch.isclose(found.double(), expected.double(), rtol=1e-2, atol=1e-3, equal_nan=True)
+    return float(close.double().mean()) if close.numel() else 1

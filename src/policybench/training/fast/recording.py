@@ -1,0 +1,80 @@
+"""An update's tensor operations for one form of arguments, ready to be replayed."""
+
+from bisect import bisect
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from torch import Tensor
+
+from policybench.training.fast.arguments import Arguments, InputBuffers
+from policybench.training.fast.outputs import Outputs, Returned
+from policybench.training.fast.program import Program
+from policybench.training.fast.tracing import Trace, address
+
+
+class Recording:
+    """Calls the function on copies of its inputs, and undoes the call.
+
+    The function must already be known to leave Python's state alone: see observation.py.
+    """
+
+    def __init__(self, function: Callable[..., Any], arguments: Arguments) -> None:
+        self._buffers = InputBuffers(arguments.inputs)
+        self._buffers.load(arguments.inputs)
+        positional, named = arguments.with_inputs(self._buffers.tensors)
+        self.trace = trace = Trace()
+        try:
+            with trace.recording():
+                self._outputs = Outputs(function(*positional, **named))
+        finally:
+            trace.undo()
+        self.program = Program(trace, keep=self._outputs.tensors)
+        if self.program.left_to_pytorch and not trace.obstacle:
+            try:  # an operation that cannot be repeated must show now, while it can be undone
+                self.program.run()
+            finally:
+                trace.undo()
+        trace.forget_undo()
+        own = [address(tensor) for tensor in self._buffers.tensors]
+        self.written_inputs = [index for index, at in enumerate(own) if at in trace.written]
+        self.written_state = [t for at, t in trace.written.items() if at not in own]
+        self._written_edges = _edges(self.written_state)
+        self._used_edges = _edges(t for at, t in trace.used.items() if at not in own)
+
+    def is_aliased_by(self, inputs: list[Tensor | float]) -> bool:
+        """Whether a write would be visible through two tensors, of which a replay copies one."""
+        edges = self._written_edges
+        for value in inputs:
+            if not isinstance(value, float) and bisect(edges, value.data_ptr()) % 2:
+                return True
+        for index in self.written_inputs:
+            written = inputs[index]
+            if isinstance(written, Tensor):
+                others = [v for i, v in enumerate(inputs) if i != index and isinstance(v, Tensor)]
+                if any(
+                    bisect(e, written.data_ptr()) % 2 for e in (self._used_edges, _edges(others))
+                ):
+                    return True
+        return False
+
+    def replay(self, inputs: list[Tensor | float]) -> Returned:
+        self._buffers.load(inputs)
+        self.program.run()
+        for index in self.written_inputs:
+            if isinstance(callers := inputs[index], Tensor):
+                callers.copy_(self._buffers.tensors[index])
+        return self._outputs.read()
+
+
+def _edges(tensors: Iterable[Tensor]) -> list[int]:
+    """Where the memory of these tensors starts and ends, in rising order.
+
+    An address lies in that memory if an odd number of the edges are at or below it.
+    """
+    edges: list[int] = []
+    for start, size in sorted({(address(t), t.untyped_storage().nbytes()) for t in tensors}):
+        if edges and start <= edges[-1]:
+            edges[-1] = max(edges[-1], start + size)
+        else:
+            edges += (start, start + size)
+    return edges
