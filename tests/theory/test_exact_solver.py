@@ -8,7 +8,8 @@ import torch
 from scipy.special import softmax
 
 from policybench.errors import UsageError
-from policybench.theory import autodiff, trust_region
+from policybench.theory import trust_region
+from policybench.theory.checks import autodiff
 from policybench.theory.entropy import resting_logits
 from policybench.theory.examples import bandit, fork, gridworld, random_logits, random_mdp
 from policybench.theory.mdp import MDP

@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from policybench.theory.estimators import clipped_objective
+from policybench.theory.checks.identities import estimator_errors, identity_errors
+from policybench.theory.checks.mistakes import MISTAKES
+from policybench.theory.checks.unbiased import inexact_critic, unbiased_estimates
+from policybench.theory.estimation.estimators import clipped_objective
+from policybench.theory.estimation.measurement import _radius, angle, measure
+from policybench.theory.estimation.setting import EstimationSetting
+from policybench.theory.estimation.shipped import a2c, a3c, ppo, reinforce, reinforce_baseline
 from policybench.theory.examples import chain, gridworld, random_mdp
-from policybench.theory.identities import estimator_errors, identity_errors
-from policybench.theory.measurement import _radius, angle, measure
-from policybench.theory.mistakes import MISTAKES
-from policybench.theory.setting import Setting
-from policybench.theory.shipped import a2c, a3c, ppo, reinforce, reinforce_baseline
-from policybench.theory.unbiased import inexact_critic, unbiased_estimates
 
 
 def plant(monkeypatch, module, function, right, wrong):
@@ -47,7 +47,7 @@ def test_over_all_episodes_every_estimator_expects_the_exact_gradient():
 
 @pytest.mark.parametrize("mdp", [gridworld, chain, random_mdp])
 def test_every_estimator_is_unbiased_within_sampling_error(mdp):
-    assert sampled_misses(Setting(mdp(), 5000, seed=0)) == []
+    assert sampled_misses(EstimationSetting(mdp(), 5000, seed=0)) == []
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_every_estimator_is_unbiased_within_sampling_error(mdp):
 )
 def test_a_planted_off_by_one_fails_both_checks(monkeypatch, module, function, right, wrong):
     plant(monkeypatch, module, function, right, wrong)
-    for misses in (exact_misses([0]), sampled_misses(Setting(gridworld(), 5000, seed=0))):
+    for misses in (exact_misses([0]), sampled_misses(EstimationSetting(gridworld(), 5000, seed=0))):
         blamed = {name.split(":")[0] for name in misses}
         assert blamed == {Path(module.__file__).stem}
 
@@ -75,7 +75,7 @@ def test_the_exact_check_finds_an_off_by_one_that_sampling_error_would_hide(monk
 
 @pytest.mark.parametrize("gae_lambda", [0, 0.7, 1])
 def test_sampled_bias_and_variance_match_the_solver(gae_lambda):
-    setting = Setting(gridworld(), 5000, seed=0)
+    setting = EstimationSetting(gridworld(), 5000, seed=0)
     critic = inexact_critic(setting.policy, seed=0)
     found = setting.measure(setting.shipped.gae(critic, gae_lambda))
     bias, variance = setting.exact(critic, gae_lambda)
@@ -85,7 +85,7 @@ def test_sampled_bias_and_variance_match_the_solver(gae_lambda):
 
 
 def test_lambda_trades_bias_for_variance():
-    setting = Setting(gridworld(), 1, seed=0)
+    setting = EstimationSetting(gridworld(), 1, seed=0)
     critic = inexact_critic(setting.policy, seed=0)
     biases, variances = zip(*(setting.exact(critic, value) for value in (0, 0.5, 1)), strict=True)
     assert biases[0] > biases[1] > biases[2]
@@ -93,7 +93,7 @@ def test_lambda_trades_bias_for_variance():
 
 
 def test_a_constant_in_the_rewards_raises_the_variance_only_without_a_baseline():
-    plain, shifted = (Setting(chain().shifted(constant), 1000, 0) for constant in (0, 10))
+    plain, shifted = (EstimationSetting(chain().shifted(constant), 1000, 0) for constant in (0, 10))
     with_v = [s.shipped.with_baseline(s.policy.values) for s in (plain, shifted)]
     np.testing.assert_allclose(*with_v, atol=1e-8)
     without = [s.measure(s.shipped.reward_to_go()).variance for s in (plain, shifted)]

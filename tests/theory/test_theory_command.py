@@ -10,12 +10,12 @@ from policybench.experiments.suites import load_suite
 from policybench.reporting.page import Page
 from policybench.storage.records import RunRecord, Status, Timing, description_of, write_record
 from policybench.storage.run_folders import OUTPUTS, folder_of
-from policybench.theory import section_checks
+from policybench.theory.estimation.setting import EstimationSetting
+from policybench.theory.estimation.shipped import vpg
 from policybench.theory.examples import chain, load_mdp
 from policybench.theory.overestimation import FORMAT_LINE, TABLE, read_study, store_study
-from policybench.theory.section_overestimation import add_overestimation
-from policybench.theory.setting import Setting
-from policybench.theory.shipped import vpg
+from policybench.theory.sections import checks
+from policybench.theory.sections.overestimation import add_overestimation
 
 COIN = """\
 gamma = 0.8
@@ -75,13 +75,15 @@ def test_a_sample_without_the_rare_reward_that_matters_is_not_trusted(tmp_path):
         "leave = { next = { out = 1 } }\n"
     )
     (tmp_path / "lottery.toml").write_text(lottery)
-    assert not Setting(load_mdp(str(tmp_path / "lottery.toml")), 1000, seed=0).representative
-    assert Setting(chain(), 1000, seed=0).representative
+    assert not EstimationSetting(
+        load_mdp(str(tmp_path / "lottery.toml")), 1000, seed=0
+    ).representative
+    assert EstimationSetting(chain(), 1000, seed=0).representative
 
 
 def test_a_biased_estimator_is_named(monkeypatch):
     monkeypatch.setattr(vpg, "policy_loss", lambda log_probs, a: -(log_probs * a.abs()).mean())
-    biased, missed = section_checks.add_estimators(Page("test"), Setting(chain(), 1000, seed=0))
+    biased, missed = checks.add_estimators(Page("test"), EstimationSetting(chain(), 1000, seed=0))
     assert biased == missed == ["vpg: GAE(0.5), in pieces", "vpg: GAE(1), inexact V"]
 
 

@@ -59,10 +59,10 @@ def run(args: argparse.Namespace) -> int:
             raise UsageError("--store-study needs the runs to store; name them with --study")
         store_study(study, args.store_study)
 
+    from policybench.theory.estimation.setting import EstimationSetting
     from policybench.theory.report import write_theory_report  # after the checks: it loads torch
-    from policybench.theory.setting import Setting
 
-    setting = Setting(mdp, args.episodes, args.seed)
+    setting = EstimationSetting(mdp, args.episodes, args.seed)
     outcome = write_theory_report(setting, study, args.out)
     print(f"Report: {outcome.index}")
     if outcome.failed:

@@ -10,13 +10,13 @@ import numpy as np
 
 from policybench.errors import unknown
 from policybench.theory.mdp import MDP, Array
-from policybench.theory.mdp_file import Description, Outcome, read_mdp
+from policybench.theory.mdp_file import ActionOutcome, MDPDescription, read_mdp
 
 
 def bandit() -> MDP:
     """One pull of one of four arms."""
-    arms = {f"arm {pay}": Outcome(reward=pay, next={"end": 1}) for pay in (1, 2, 4, 3)}
-    return Description(
+    arms = {f"arm {pay}": ActionOutcome(reward=pay, next={"end": 1}) for pay in (1, 2, 4, 3)}
+    return MDPDescription(
         gamma=0.9, horizon=1, start={"start": 1}, terminal=["end"], states={"start": arms}
     ).build("bandit")
 
@@ -25,12 +25,14 @@ def chain() -> MDP:
     """Five states in a row. Going back to the first pays 0.2; going on pays 1, in the last only."""
     states = {
         str(state): {
-            "back": Outcome(reward=0.2, next={"0": 1}),
-            "on": Outcome(reward=float(state == 4), next={str(min(state + 1, 4)): 0.9, "0": 0.1}),
+            "back": ActionOutcome(reward=0.2, next={"0": 1}),
+            "on": ActionOutcome(
+                reward=float(state == 4), next={str(min(state + 1, 4)): 0.9, "0": 0.1}
+            ),
         }
         for state in range(5)
     }
-    return Description(gamma=0.9, horizon=20, start={"0": 1}, states=states).build("chain")
+    return MDPDescription(gamma=0.9, horizon=20, start={"0": 1}, states=states).build("chain")
 
 
 def gridworld() -> MDP:
@@ -38,20 +40,20 @@ def gridworld() -> MDP:
     moves = {"up": (-1, 0), "right": (0, 1), "down": (1, 0), "left": (0, -1)}
     ends = {str((0, 3)): 1.0, str((1, 3)): -1.0}
 
-    def outcome(row: int, column: int, action: str) -> Outcome:
+    def outcome(row: int, column: int, action: str) -> ActionOutcome:
         arrivals: dict[str, float] = defaultdict(float)
         for move, (down, right) in moves.items():
             cell = min(max(row + down, 0), 2), min(max(column + right, 0), 3)
             arrivals[str(cell)] += 0.8 * (move == action) + 0.05
         reward = sum(ends.get(cell, 0) * chance for cell, chance in arrivals.items()) - 0.04
-        return Outcome(reward=reward, next=arrivals)
+        return ActionOutcome(reward=reward, next=arrivals)
 
     states = {
         str(cell): {action: outcome(*cell, action) for action in moves}
         for cell in product(range(3), range(4))
         if str(cell) not in ends
     }
-    return Description(
+    return MDPDescription(
         gamma=0.9, horizon=20, start={str((2, 0)): 1}, terminal=list(ends), states=states
     ).build("gridworld")
 
@@ -59,16 +61,16 @@ def gridworld() -> MDP:
 def fork() -> MDP:
     """Two paths. On the narrow one a single action pays 1; on the wide one all four pay 0.8."""
 
-    def last_step(*rewards: float) -> dict[str, Outcome]:
-        return {str(a): Outcome(reward=pay, next={"end": 1}) for a, pay in enumerate(rewards)}
+    def last_step(*rewards: float) -> dict[str, ActionOutcome]:
+        return {str(a): ActionOutcome(reward=pay, next={"end": 1}) for a, pay in enumerate(rewards)}
 
     paths = ("wide", "wide", "narrow", "narrow")
     states = {
-        "start": {str(action): Outcome(next={path: 1}) for action, path in enumerate(paths)},
+        "start": {str(action): ActionOutcome(next={path: 1}) for action, path in enumerate(paths)},
         "wide": last_step(0.8, 0.8, 0.8, 0.8),
         "narrow": last_step(1, -10, -10, -10),
     }
-    return Description(
+    return MDPDescription(
         gamma=0.9, horizon=2, start={"start": 1}, terminal=["end"], states=states
     ).build("fork")
 

@@ -18,18 +18,18 @@ MAX_HORIZON = 100
 Distribution = dict[str, Annotated[float, Field(ge=0, le=1)]]
 
 
-class Outcome(Table):
+class ActionOutcome(Table):
     reward: float = Field(default=0, ge=-1e9, le=1e9)
     next: Distribution
 
 
-class Description(Table):
+class MDPDescription(Table):
     format: Literal[1] = 1
     gamma: float = Field(gt=0, lt=1)
     horizon: int = Field(ge=1, le=MAX_HORIZON)
     start: Distribution
     terminal: list[str] = Field(default_factory=list)
-    states: dict[str, dict[str, Outcome]] = Field(min_length=1)
+    states: dict[str, dict[str, ActionOutcome]] = Field(min_length=1)
 
     @property
     def names(self) -> list[str]:
@@ -73,7 +73,10 @@ class Description(Table):
     def build(self, name: str) -> MDP:
         outcomes = [
             [self.states[state][action] for action in self.actions] for state in self.states
-        ] + [[Outcome(next={end: 1})] * len(self.actions) for end in dict.fromkeys(self.terminal)]
+        ] + [
+            [ActionOutcome(next={end: 1})] * len(self.actions)
+            for end in dict.fromkeys(self.terminal)
+        ]
         return MDP(
             name,
             transitions=np.array([[self._vector(o.next) for o in row] for row in outcomes]),
@@ -86,4 +89,4 @@ class Description(Table):
 
 
 def read_mdp(path: Path) -> MDP:
-    return validate(Description, read_toml(path), str(path)).build(path.name)
+    return validate(MDPDescription, read_toml(path), str(path)).build(path.name)

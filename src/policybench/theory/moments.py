@@ -9,14 +9,14 @@ from policybench.theory.solver import FiniteHorizon
 
 
 @dataclass(frozen=True)
-class Moments:
+class GradientMoments:
     mean: Array  # [state, action]
     variance: float  # summed over the logits
 
 
 def exact_moments(
     policy: FiniteHorizon, critic: Array, gae_lambda: float = 1.0, discounted: bool = True
-) -> Moments:
+) -> GradientMoments:
     """The moments of g = Σ_t γ^t A_t ∇ ln π(a_t|s_t), where A is GAE(λ) on `critic` [t, state].
 
     At λ = 1, A is the reward-to-go less the critic, so any baseline is covered. The critic must be
@@ -52,4 +52,4 @@ def exact_moments(
         mean_a, mean_aa = first.sum(1), second.sum(1)
 
     mean = np.tensordot(mdp.start, mean_g, 1)
-    return Moments(mean, float(mdp.start @ mean_gg - (mean**2).sum()))
+    return GradientMoments(mean, float(mdp.start @ mean_gg - (mean**2).sum()))

@@ -22,12 +22,12 @@ REMEDY = "run `policybench bench overestimation` to its end"
 
 
 @dataclass(frozen=True)
-class Study:
+class OverestimationStudy:
     results: Results
     values: pd.DataFrame  # a row for each evaluation: KEY, VALUES and the return
 
 
-def read_study(folder: Path) -> Study:
+def read_study(folder: Path) -> OverestimationStudy:
     """From run folders, or from what `store_study` wrote."""
     results = read_results([folder])
     runs = results.runs
@@ -51,10 +51,10 @@ def read_study(folder: Path) -> Study:
             f"the study in {folder} needs {REFERENCE}, one task, and for every algorithm the same "
             f"2 or more seeds and 3 or more evaluations; {REMEDY}"
         )
-    return Study(results, values)
+    return OverestimationStudy(results, values)
 
 
-def store_study(study: Study, folder: Path) -> None:
+def store_study(study: OverestimationStudy, folder: Path) -> None:
     """A baseline, which holds the provenance and the returns, and the values beside it."""
     if (folder / TABLE).exists():
         _stored(folder / TABLE)  # refuses a file that is not ours to replace

@@ -8,22 +8,24 @@ import numpy as np
 from policybench.errors import UsageError
 from policybench.reporting.page import Page
 from policybench.reporting.style import theme
-from policybench.theory import section_baselines, section_bias, section_checks, section_updates
-from policybench.theory.measurement import CONFIDENCE
-from policybench.theory.overestimation import Study
-from policybench.theory.section_overestimation import add_overestimation
-from policybench.theory.setting import Setting
+from policybench.theory.estimation.measurement import CONFIDENCE
+from policybench.theory.estimation.setting import EstimationSetting
+from policybench.theory.overestimation import OverestimationStudy
+from policybench.theory.sections import baselines, bias, checks, updates
+from policybench.theory.sections.overestimation import add_overestimation
 from policybench.theory.solver import InfiniteHorizon
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TheoryFindings:
     index: Path
     failed: list[str]  # identities and estimators that are wrong, by exact computation
     missed: list[str]  # estimators whose sampled mean is further off than sampling error
 
 
-def write_theory_report(setting: Setting, study: Study | None, out: Path) -> Outcome:
+def write_theory_report(
+    setting: EstimationSetting, study: OverestimationStudy | None, out: Path
+) -> TheoryFindings:
     policy = setting.policy
     if np.abs(policy.gradient).max() <= 1e-9 * np.abs(policy.q).max():
         raise UsageError(
@@ -33,24 +35,24 @@ def write_theory_report(setting: Setting, study: Study | None, out: Path) -> Out
     page = Page("Policy-gradient theory against exact answers")
     with theme():
         _add_method(page, setting)
-        failed = section_checks.add_identities(page)
-        biased, missed = section_checks.add_estimators(page, setting)
-        section_baselines.add_ladder(page, setting)
-        section_baselines.add_parabola(page, setting)
-        section_baselines.add_shift(page, setting)
-        section_bias.add_discount(page, setting)
-        section_bias.add_critics(page, setting)
+        failed = checks.add_identities(page)
+        biased, missed = checks.add_estimators(page, setting)
+        baselines.add_ladder(page, setting)
+        baselines.add_parabola(page, setting)
+        baselines.add_shift(page, setting)
+        bias.add_discount(page, setting)
+        bias.add_critics(page, setting)
         endless = InfiniteHorizon(setting.mdp, policy.logits)
-        section_updates.add_bound(page, endless)
-        section_updates.add_improvement(page, endless)
-        section_updates.add_clipping(page)
-        section_updates.add_entropy(page)
+        updates.add_bound(page, endless)
+        updates.add_improvement(page, endless)
+        updates.add_clipping(page)
+        updates.add_entropy(page)
         add_overestimation(page, study)
-        section_checks.add_mistakes(page)
-    return Outcome(page.write(out), failed + biased, missed)
+        checks.add_mistakes(page)
+    return TheoryFindings(page.write(out), failed + biased, missed)
 
 
-def _add_method(page: Page, setting: Setting) -> None:
+def _add_method(page: Page, setting: EstimationSetting) -> None:
     mdp = setting.mdp
     page.text(
         "On a small finite MDP the true gradient is known, so the estimators in algorithms/ can be "

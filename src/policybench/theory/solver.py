@@ -12,7 +12,7 @@ from policybench.errors import UsageError
 from policybench.theory.mdp import MDP, Array
 
 
-class Policy:
+class SoftmaxPolicy:
     """What does not depend on the horizon."""
 
     def __init__(self, mdp: MDP, logits: Array) -> None:
@@ -45,7 +45,7 @@ class Policy:
         return np.array(marginals)
 
 
-class FiniteHorizon(Policy):
+class FiniteHorizon(SoftmaxPolicy):
     """Episodes of at most `mdp.horizon` steps. Values depend on the step t, their first axis."""
 
     def __init__(self, mdp: MDP, logits: Array) -> None:
@@ -66,7 +66,7 @@ class FiniteHorizon(Policy):
         return np.asarray(np.sum(terms, axis=0))
 
 
-class InfiniteHorizon(Policy):
+class InfiniteHorizon(SoftmaxPolicy):
     """No limit on the steps: the discounted return, the average reward and the average value."""
 
     def __init__(self, mdp: MDP, logits: Array) -> None:

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from policybench.reporting.style import PAGE_WIDTH, new_figure
-from policybench.theory.measurement import Measurement
+from policybench.theory.estimation.measurement import GradientMeasurement
 
 
 def panels(columns: int, rows: int = 1, **sharing: Any) -> tuple[Figure, list[Axes]]:
@@ -16,12 +16,16 @@ def panels(columns: int, rows: int = 1, **sharing: Any) -> tuple[Figure, list[Ax
     return figure, list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
 
 
-def plot_variances(axes: Axes, x: ArrayLike, measured: list[Measurement], **style: Any) -> None:
+def plot_variances(
+    axes: Axes, x: ArrayLike, measured: list[GradientMeasurement], **style: Any
+) -> None:
     variances, margins = zip(*((m.variance, m.variance_margin) for m in measured), strict=True)
     axes.errorbar(x, variances, margins, fmt="o", elinewidth=0.8, **style)
 
 
-def plot_biases(axes: Axes, x: ArrayLike, measured: list[Measurement], **style: Any) -> None:
+def plot_biases(
+    axes: Axes, x: ArrayLike, measured: list[GradientMeasurement], **style: Any
+) -> None:
     errors, noise = np.array([(m.error, m.noise) for m in measured]).T
     bars = [np.minimum(noise, errors), noise]  # a length is never negative
     axes.errorbar(x, errors, bars, fmt="o", elinewidth=0.8, **style)

@@ -12,7 +12,7 @@ ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
-class Measurement:
+class GradientMeasurement:
     """Lengths are in units of the exact gradient's length, and variances in units of its square."""
 
     error: float  # from the mean estimate to the exact gradient
@@ -26,12 +26,12 @@ class Measurement:
         return self.error <= self.noise + ROUNDING
 
 
-def measure(estimates: Array, gradient: Array) -> Measurement:
+def measure(estimates: Array, gradient: Array) -> GradientMeasurement:
     count, unit = len(estimates), np.linalg.norm(gradient)
     mean = estimates.mean(0) / unit
     deviations = (estimates / unit - mean).reshape(count, -1)
     squares = (deviations**2).sum(1)
-    return Measurement(
+    return GradientMeasurement(
         error=float(np.linalg.norm(mean - gradient / unit)),
         noise=_radius(deviations.T @ deviations / (count * (count - 1))),
         variance=float(squares.sum() / (count - 1)),

@@ -7,19 +7,19 @@ from matplotlib.ticker import NullFormatter
 
 from policybench.reporting.page import Page
 from policybench.reporting.style import BLUE, VERMILION
-from policybench.theory.drawing import number, panels, plot_biases, plot_variances
-from policybench.theory.measurement import angle
+from policybench.theory.checks.unbiased import inexact_critic
+from policybench.theory.estimation.measurement import angle
+from policybench.theory.estimation.setting import EstimationSetting
 from policybench.theory.moments import exact_moments
-from policybench.theory.setting import Setting
-from policybench.theory.unbiased import inexact_critic
+from policybench.theory.sections.drawing import number, panels, plot_biases, plot_variances
 
 GAMMAS = (0.7, 0.8, 0.9, 0.95, 1.0)
 LAMBDAS = (0, 0.2, 0.4, 0.6, 0.8, 0.9, 1)
 BATCHES = (1, 10, 1000)  # episodes
 
 
-def add_discount(page: Page, main: Setting) -> None:
-    def dropped(setting: Setting) -> tuple[float, float]:
+def add_discount(page: Page, main: EstimationSetting) -> None:
+    def dropped(setting: EstimationSetting) -> tuple[float, float]:
         """The exact bias and angle."""
         policy = setting.policy
         mean, gradient = (
@@ -29,7 +29,7 @@ def add_discount(page: Page, main: Setting) -> None:
         bias = np.linalg.norm(mean - gradient) / np.linalg.norm(gradient)
         return float(bias), angle(mean, gradient)
 
-    def with_discounts(gammas: list[float]) -> list[Setting]:
+    def with_discounts(gammas: list[float]) -> list[EstimationSetting]:
         return [main.on(replace(main.mdp, gamma=gamma)) for gamma in gammas]
 
     figure, (lengths, angles) = panels(2)
@@ -63,7 +63,7 @@ def add_discount(page: Page, main: Setting) -> None:
     page.figure(figure, "discount-weight", "The estimator is G − V.")
 
 
-def add_critics(page: Page, setting: Setting) -> None:
+def add_critics(page: Page, setting: EstimationSetting) -> None:
     horizon, shipped = setting.mdp.horizon, setting.shipped
     steps = sorted({min(k, horizon) for k in (1, 2, 3, 5, 10, horizon)})
     line = np.linspace(0, 1, 51)

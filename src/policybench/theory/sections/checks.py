@@ -3,11 +3,11 @@
 import pandas as pd
 
 from policybench.reporting.page import Page
-from policybench.theory.drawing import number
-from policybench.theory.identities import TOLERANCE, estimator_errors, identity_errors
-from policybench.theory.mistakes import MISTAKES
-from policybench.theory.setting import Setting
-from policybench.theory.unbiased import PIECE, unbiased_estimates
+from policybench.theory.checks.identities import TOLERANCE, estimator_errors, identity_errors
+from policybench.theory.checks.mistakes import MISTAKES
+from policybench.theory.checks.unbiased import PIECE, unbiased_estimates
+from policybench.theory.estimation.setting import EstimationSetting
+from policybench.theory.sections.drawing import number
 
 RANDOM_MDPS = 12
 TINY_MDPS = 3
@@ -34,7 +34,7 @@ def add_identities(page: Page) -> list[str]:
     return failed
 
 
-def add_estimators(page: Page, setting: Setting) -> tuple[list[str], list[str]]:
+def add_estimators(page: Page, setting: EstimationSetting) -> tuple[list[str], list[str]]:
     """Returns the estimators that are biased, and those whose sampled mean misses the gradient."""
     errors = estimator_errors(range(TINY_MDPS))
     estimates = unbiased_estimates(setting.policy, setting.shipped.episodes, setting.seed)

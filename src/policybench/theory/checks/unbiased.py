@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from policybench.theory.episodes import Episodes
-from policybench.theory.estimators import Estimators, learned_optimal_baseline
+from policybench.theory.estimation.episodes import WeightedEpisodes
+from policybench.theory.estimation.estimators import ShippedEstimators, learned_optimal_baseline
+from policybench.theory.estimation.shipped import a2c, npg, ppo, trpo, vpg
 from policybench.theory.mdp import Array
-from policybench.theory.shipped import a2c, npg, ppo, trpo, vpg
 from policybench.theory.solver import FiniteHorizon
 
 PIECE = 3  # steps
@@ -23,14 +23,17 @@ def inexact_critic(policy: FiniteHorizon, seed: int) -> Array:
 
 
 def unbiased_estimates(
-    policy: FiniteHorizon, episodes: Episodes, seed: int
+    policy: FiniteHorizon, episodes: WeightedEpisodes, seed: int
 ) -> Iterator[tuple[str, Array]]:
     """A name, and the estimate from each episode.
 
     An exact critic makes every later δ zero on average, which would hide a wrong sum over them.
     The settings with an inexact critic expose that; those in pieces expose a wrong bootstrap.
     """
-    whole, pieces = Estimators(policy, episodes), Estimators(policy, episodes.cut(PIECE))
+    whole, pieces = (
+        ShippedEstimators(policy, episodes),
+        ShippedEstimators(policy, episodes.cut(PIECE)),
+    )
     exact, inexact = policy.values, inexact_critic(policy, seed)
     yield "reinforce: whole-trajectory return", whole.whole_trajectory()
     yield "reinforce: reward-to-go G", whole.reward_to_go()

@@ -6,16 +6,16 @@ import pandas as pd
 from policybench.reporting.escaping import for_figure
 from policybench.reporting.page import Page
 from policybench.reporting.style import BLACK, BLUE, GREEN, SKY, VERMILION
-from policybench.theory.drawing import number, panels, plot_variances
-from policybench.theory.estimators import learned_optimal_baseline
+from policybench.theory.estimation.estimators import learned_optimal_baseline
+from policybench.theory.estimation.setting import EstimationSetting
 from policybench.theory.examples import bandit, chain, gridworld, random_mdp
-from policybench.theory.setting import Setting
+from policybench.theory.sections.drawing import number, panels, plot_variances
 
 RUNGS = ("whole trajectory", "reward-to-go", "baseline V", "baseline b*")
 SHIFTS = (0, 1, 3, 10, 30, 100)  # times the largest reward in size
 
 
-def add_ladder(page: Page, main: Setting) -> None:
+def add_ladder(page: Page, main: EstimationSetting) -> None:
     others = bandit(), chain(), gridworld(), random_mdp()
     settings = [main, *(main.on(mdp) for mdp in others if mdp.name != main.mdp.name)]
     figure, all_axes = panels(len(settings), sharey=True)
@@ -58,7 +58,7 @@ def add_ladder(page: Page, main: Setting) -> None:
     page.table(pd.DataFrame(rows, columns=columns), "Sampled variance, with the exact in brackets.")
 
 
-def add_parabola(page: Page, main: Setting) -> None:
+def add_parabola(page: Page, main: EstimationSetting) -> None:
     setting = main.on(bandit())
     policy = setting.policy
     value, best = policy.values[0, 0], policy.optimal_baseline(policy.q[0])[0]
@@ -93,7 +93,7 @@ def add_parabola(page: Page, main: Setting) -> None:
     page.figure(figure, "baseline", "The variance against the baseline; on the right, enlarged.")
 
 
-def add_shift(page: Page, main: Setting) -> None:
+def add_shift(page: Page, main: EstimationSetting) -> None:
     constants = np.abs(main.mdp.rewards).max() * np.array(SHIFTS)
     settings = [main.on(main.mdp.shifted(constant)) for constant in constants]
     figure, (axes,) = panels(1)

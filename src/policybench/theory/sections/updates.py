@@ -8,11 +8,11 @@ from scipy.special import softmax
 from policybench.reporting.page import Page
 from policybench.reporting.style import BLACK, BLUE, GREEN, GREY, VERMILION
 from policybench.theory import trust_region
-from policybench.theory.drawing import number, panels
 from policybench.theory.entropy import resting_logits
-from policybench.theory.estimators import clipped_objective
+from policybench.theory.estimation.estimators import clipped_objective
+from policybench.theory.estimation.shipped import ppo
 from policybench.theory.examples import fork
-from policybench.theory.shipped import ppo
+from policybench.theory.sections.drawing import number, panels
 from policybench.theory.solver import InfiniteHorizon
 
 RADIUS = 0.01

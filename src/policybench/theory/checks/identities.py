@@ -9,16 +9,17 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from policybench.theory import autodiff, trust_region
-from policybench.theory.autodiff import differentiate
-from policybench.theory.episodes import all_episodes
-from policybench.theory.estimators import Estimators, learned_optimal_baseline
+from policybench.theory import trust_region
+from policybench.theory.checks import autodiff
+from policybench.theory.checks.autodiff import differentiate
+from policybench.theory.checks.unbiased import inexact_critic, unbiased_estimates
+from policybench.theory.estimation.episodes import all_episodes
+from policybench.theory.estimation.estimators import ShippedEstimators, learned_optimal_baseline
+from policybench.theory.estimation.shipped import trpo
 from policybench.theory.examples import random_logits, random_mdp, tiny_mdp
 from policybench.theory.mdp import MDP, Array
 from policybench.theory.moments import exact_moments
-from policybench.theory.shipped import trpo
 from policybench.theory.solver import FiniteHorizon, InfiniteHorizon
-from policybench.theory.unbiased import inexact_critic, unbiased_estimates
 
 TOLERANCE = 1e-8
 Sides = Iterator[tuple[str, ArrayLike, ArrayLike]]
@@ -109,7 +110,7 @@ def _baselines(seed: int) -> Sides:
     mdp = tiny_mdp(seed)
     policy = FiniteHorizon(mdp, random_logits(mdp, seed))
     episodes, critic = all_episodes(policy), inexact_critic(policy, seed)
-    shipped = Estimators(policy, episodes)
+    shipped = ShippedEstimators(policy, episodes)
 
     def expected(estimates: Array) -> Array:
         return np.tensordot(episodes.chances, estimates, 1)

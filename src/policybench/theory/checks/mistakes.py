@@ -6,33 +6,33 @@ from itertools import product
 import numpy as np
 import torch
 
-from policybench.theory import autodiff
-from policybench.theory.episodes import all_episodes
-from policybench.theory.estimators import Estimators, clipped_objective
+from policybench.theory.checks import autodiff
+from policybench.theory.estimation.episodes import all_episodes
+from policybench.theory.estimation.estimators import ShippedEstimators, clipped_objective
+from policybench.theory.estimation.shipped import a2c, sac_v
 from policybench.theory.examples import bandit, random_logits, random_mdp
 from policybench.theory.mdp import Array
-from policybench.theory.mdp_file import Description, Outcome
+from policybench.theory.mdp_file import ActionOutcome, MDPDescription
 from policybench.theory.moments import exact_moments
-from policybench.theory.shipped import a2c, sac_v
 from policybench.theory.solver import FiniteHorizon, InfiniteHorizon
 
 
 @dataclass(frozen=True)
-class Mistake:
+class CounterExample:
     claim: str
     quantity: str
     wrong: float  # what the claim leads to
     right: float
 
 
-def b_in_the_numerator() -> Mistake:
+def b_in_the_numerator() -> CounterExample:
     policy = FiniteHorizon(bandit(), np.zeros((2, 4)))
 
     def variance(numerator: Array) -> float:
         baseline = np.stack([policy.optimal_baseline(numerator), policy.values[-1]])
         return exact_moments(policy, baseline).variance
 
-    return Mistake(
+    return CounterExample(
         "The best baseline is E[(b − Q) ‖∇ln π‖²] / E[‖∇ln π‖²]",
         "The variance with that baseline, taken from b = 0, for a uniform policy on the bandit",
         wrong=variance(0 - policy.q[0]),
@@ -40,9 +40,9 @@ def b_in_the_numerator() -> Mistake:
     )
 
 
-def discounted_q_for_average_reward() -> Mistake:
+def discounted_q_for_average_reward() -> CounterExample:
     policy = InfiniteHorizon(random_mdp(), random_logits(random_mdp()))
-    return Mistake(
+    return CounterExample(
         "The discounted Q gives the gradient of the average reward too",
         "The derivative by the first logit, on the random MDP",
         wrong=policy.expected_score(policy.stationary, policy.q)[0, 0],
@@ -50,9 +50,9 @@ def discounted_q_for_average_reward() -> Mistake:
     )
 
 
-def moving_stationary_start() -> Mistake:
+def moving_stationary_start() -> CounterExample:
     policy = InfiniteHorizon(random_mdp(), random_logits(random_mdp()))
-    return Mistake(
+    return CounterExample(
         "The stationary-start form holds when the start moves with the policy (average value)",
         "The derivative by the first logit, on the random MDP",
         wrong=policy.expected_score(policy.stationary, policy.q)[0, 0] / (1 - policy.mdp.gamma),
@@ -60,20 +60,26 @@ def moving_stationary_start() -> Mistake:
     )
 
 
-def dropped_discount() -> Mistake:
+def dropped_discount() -> CounterExample:
     states = {
-        "first": {"a": Outcome(reward=1, next={"second": 1}), "b": Outcome(next={"second": 1})},
-        "second": {"a": Outcome(next={"end": 1}), "b": Outcome(reward=1.5, next={"end": 1})},
+        "first": {
+            "a": ActionOutcome(reward=1, next={"second": 1}),
+            "b": ActionOutcome(next={"second": 1}),
+        },
+        "second": {
+            "a": ActionOutcome(next={"end": 1}),
+            "b": ActionOutcome(reward=1.5, next={"end": 1}),
+        },
     }
-    mdp = Description(gamma=0.5, horizon=2, start={"first": 1}, terminal=["end"], states=states)
+    mdp = MDPDescription(gamma=0.5, horizon=2, start={"first": 1}, terminal=["end"], states=states)
     policy = FiniteHorizon(mdp.build("two steps"), np.zeros((3, 2)))
     episodes = all_episodes(policy)
 
     def derivative(discounted: bool) -> float:
-        estimates = Estimators(policy, episodes).with_baseline(policy.values, discounted)
+        estimates = ShippedEstimators(policy, episodes).with_baseline(policy.values, discounted)
         return float(episodes.chances @ estimates[:, :, 0].sum(1))
 
-    return Mistake(
+    return CounterExample(
         "Without γᵗ the update still points uphill",
         "The derivative by a logit that two steps share, whose action earns 1 in the first and "
         "forgoes 1.5 in the second; γ = 0.5",
@@ -82,8 +88,8 @@ def dropped_discount() -> Mistake:
     )
 
 
-def no_gradient_outside_the_clip() -> Mistake:
-    return Mistake(
+def no_gradient_outside_the_clip() -> CounterExample:
+    return CounterExample(
         "In PPO a ratio outside the clip range has no gradient",
         "The derivative by the ratio at 1.5, with an advantage of −1",
         wrong=0,
@@ -91,13 +97,13 @@ def no_gradient_outside_the_clip() -> Mistake:
     )
 
 
-def one_critic_in_sac() -> Mistake:
+def one_critic_in_sac() -> CounterExample:
     first, second = torch.tensor([*product((-1.0, 1.0), repeat=4)]).view(-1, 2, 2).unbind(1)
 
     def target(critics: list[torch.Tensor]) -> float:
         return float(sac_v.soft_values(critics, torch.zeros(()), temperature=0).amax(1).mean())
 
-    return Mistake(
+    return CounterExample(
         "One Q network is as good a target for SAC's V as the smaller of two",
         "The mean target of a greedy policy with two actions worth 0, when each Q is off by ±1",
         wrong=target([first, first]),
@@ -105,8 +111,8 @@ def one_critic_in_sac() -> Mistake:
     )
 
 
-def time_limit_as_terminal() -> Mistake:
-    return Mistake(
+def time_limit_as_terminal() -> CounterExample:
+    return CounterExample(
         "A time limit ends an episode like a terminal state",
         "The value that TD learns for a state that pays 1 for ever; γ = 0.9, a limit of 5 steps",
         wrong=_td_fixed_point(terminated=[0, 0, 0, 0, 1]),
@@ -114,8 +120,8 @@ def time_limit_as_terminal() -> Mistake:
     )
 
 
-def bootstrap_at_terminal() -> Mistake:
-    return Mistake(
+def bootstrap_at_terminal() -> CounterExample:
+    return CounterExample(
         "The critic's target is always r + γV(s′)",
         "The value that TD learns for a state that pays 1 once and ends; γ = 0.9, s′ looks like s",
         wrong=_td_fixed_point(terminated=[0]),

@@ -10,13 +10,13 @@ from scipy import stats
 from policybench.reporting.escaping import for_figure
 from policybench.reporting.page import Page
 from policybench.reporting.style import BLACK, in_order, short_numbers, styles
-from policybench.theory.drawing import number, panels
-from policybench.theory.overestimation import REFERENCE, Study
+from policybench.theory.overestimation import REFERENCE, OverestimationStudy
+from policybench.theory.sections.drawing import number, panels
 
 LINEAR_RANGE = 30
 
 
-class Interval(NamedTuple):
+class SeedInterval(NamedTuple):
     """The mean over seeds with its 95% t interval."""
 
     mean: float
@@ -24,7 +24,7 @@ class Interval(NamedTuple):
     high: float
 
     @classmethod
-    def of(cls, seeds: "pd.Series[float]") -> "Interval":
+    def of(cls, seeds: "pd.Series[float]") -> "SeedInterval":
         margin = stats.t.ppf(0.975, len(seeds) - 1) * stats.sem(seeds)
         return cls(seeds.mean(), seeds.mean() - margin, seeds.mean() + margin)
 
@@ -35,7 +35,7 @@ class Interval(NamedTuple):
         return f"{self.mean:+.1f} [{self.low:+.1f}, {self.high:+.1f}]".replace("-", "−")
 
 
-def add_overestimation(page: Page, study: Study | None) -> None:
+def add_overestimation(page: Page, study: OverestimationStudy | None) -> None:
     page.heading("Overestimation in DDPG and TD3")
     page.equation(
         r"\mathrm{bias}=\mathbb{E}_s\left[\,Q_\theta(s,\mu(s))-\sum_t\gamma^t r_t\,\right]"
@@ -65,7 +65,7 @@ def add_overestimation(page: Page, study: Study | None) -> None:
     page.text(_start_caveat(values, early))
     final = by_seed("bias", steps[-1:])
     signs = [
-        f"{name} {Interval.of(final[name]).verdict('above', 'below', 'not clearly off')} "
+        f"{name} {SeedInterval.of(final[name]).verdict('above', 'below', 'not clearly off')} "
         f"({(final[name] > 0).sum()} of {len(final)} seeds above)"
         for name in names
     ]
@@ -89,7 +89,8 @@ def add_overestimation(page: Page, study: Study | None) -> None:
         "Episode return, last third": by_seed("return", steps[-third:]),
     }
     table = {
-        title: [str(Interval.of(seeds[name])) for name in names] for title, seeds in columns.items()
+        title: [str(SeedInterval.of(seeds[name])) for name in names]
+        for title, seeds in columns.items()
     }
     page.table(pd.DataFrame({"Algorithm": names, **table}), _provenance(study))
     if study.results.notes:
@@ -97,11 +98,11 @@ def add_overestimation(page: Page, study: Study | None) -> None:
 
 
 def _finding(name: str, late: pd.DataFrame) -> str:
-    own = Interval.of(late[name])
+    own = SeedInterval.of(late[name])
     sign = own.verdict("overestimates", "underestimates", "has no bias that these seeds can show")
     if name == REFERENCE:
         return f"{name} {sign}: {own}."
-    gap = Interval.of(late[name] - late[REFERENCE])
+    gap = SeedInterval.of(late[name] - late[REFERENCE])
     relation = gap.verdict(
         f"above {REFERENCE}'s, as the textbook expects",
         f"below {REFERENCE}'s, against the textbook",
@@ -112,7 +113,7 @@ def _finding(name: str, late: pd.DataFrame) -> str:
 
 def _start_caveat(values: pd.DataFrame, early: pd.DataFrame) -> str:
     first = values[values["step"] == values["step"].min()]
-    high = sum(Interval.of(early[name]).low > 0 for name in early)
+    high = sum(SeedInterval.of(early[name]).low > 0 for name in early)
     return (
         f"At the first evaluation the critics say {first['value_estimate'].mean():z.0f} on average "
         f"and the true value is {first['value_monte_carlo'].mean():.0f}; {high} of "
@@ -153,7 +154,7 @@ def _curves(values: pd.DataFrame, names: list[str]) -> Figure:
     return figure
 
 
-def _provenance(study: Study) -> str:
+def _provenance(study: OverestimationStudy) -> str:
     runs = study.results.runs
     record = runs.loc[runs["algorithm"] == REFERENCE, "provenance"].iloc[0]
     keys = ("hidden_sizes", "learning_rate", "batch_size", "tau", "gamma")

@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from policybench.theory.mdp import MDP, Array
-from policybench.theory.solver import Policy
+from policybench.theory.solver import SoftmaxPolicy
 
 Indices = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
-class Episodes:
+class WeightedEpisodes:
     chances: Array  # each episode's weight in an expectation; all else has one entry per step
     episode: Indices
     time: Indices
@@ -25,13 +25,13 @@ class Episodes:
     terminated: Tensor
     last: Tensor
 
-    def cut(self, steps: int) -> "Episodes":
+    def cut(self, steps: int) -> "WeightedEpisodes":
         """The same episodes in pieces of this many steps, as short rollouts would collect them."""
         cuts = torch.tensor(self.time % steps == steps - 1)
         return replace(self, last=self.last.masked_fill(cuts, 1))
 
 
-def sample_episodes(policy: Policy, count: int, seed: int) -> Episodes:
+def sample_episodes(policy: SoftmaxPolicy, count: int, seed: int) -> WeightedEpisodes:
     mdp, random = policy.mdp, np.random.default_rng([seed, 2])
 
     def draw(cumulative: Array) -> Indices:
@@ -45,7 +45,7 @@ def sample_episodes(policy: Policy, count: int, seed: int) -> Episodes:
     return _end_to_end(mdp, np.stack(path, axis=1), np.full(count, 1 / count))
 
 
-def all_episodes(policy: Policy) -> Episodes:
+def all_episodes(policy: SoftmaxPolicy) -> WeightedEpisodes:
     """Every possible episode with its probability, which makes an expectation exact.
 
     Their number grows as (states × actions)^horizon: for tiny MDPs only.
@@ -57,11 +57,13 @@ def all_episodes(policy: Policy) -> Episodes:
     return _end_to_end(mdp, np.argwhere(chances), chances[chances > 0])
 
 
-def _end_to_end(mdp: MDP, paths: Indices, chances: Array) -> Episodes:
+def _end_to_end(mdp: MDP, paths: Indices, chances: Array) -> WeightedEpisodes:
     """From rows s_0, a_0, s_1, …, s_T, less what follows a terminal state."""
     episode, time = np.nonzero(~mdp.terminal[paths[:, :-1:2]])
     states, actions, next_states = (paths[episode, 2 * time + offset] for offset in range(3))
     # Nothing is earned after the horizon, so reaching it ends an episode like a terminal state.
     ends = torch.tensor(mdp.terminal[next_states] | (time == mdp.horizon - 1)).double()
     rewards = torch.tensor(mdp.rewards[states, actions])
-    return Episodes(chances, episode, time, states, actions, next_states, rewards, ends, ends)
+    return WeightedEpisodes(
+        chances, episode, time, states, actions, next_states, rewards, ends, ends
+    )

@@ -11,9 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from policybench.theory.episodes import Episodes
-from policybench.theory.mdp import Array
-from policybench.theory.shipped import (
+from policybench.theory.estimation.episodes import WeightedEpisodes
+from policybench.theory.estimation.shipped import (
     a2c,
     a3c,
     actor_critic,
@@ -22,6 +21,7 @@ from policybench.theory.shipped import (
     reinforce_baseline,
     trpo,
 )
+from policybench.theory.mdp import Array
 from policybench.theory.solver import FiniteHorizon
 from policybench.training.distributions import Categorical
 
@@ -30,13 +30,13 @@ Loss = Callable[[Tensor, Tensor], Tensor]  # of the log-probabilities and the ad
 VALUE_AFTER_THE_END = 7.0
 
 
-class Estimators:
+class ShippedEstimators:
     """Each method gives one gradient estimate per episode, as [episode, state, action].
 
     A `critic` or `baseline` is a table [t, state], like `policy.values`.
     """
 
-    def __init__(self, policy: FiniteHorizon, episodes: Episodes) -> None:
+    def __init__(self, policy: FiniteHorizon, episodes: WeightedEpisodes) -> None:
         self.policy, self.episodes, self.gamma = policy, episodes, policy.mdp.gamma
 
     def whole_trajectory(self) -> Array:

@@ -1,0 +1,1 @@
+"""Compares identities, estimators and false claims with exact answers. Nothing here draws."""

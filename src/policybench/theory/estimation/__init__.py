@@ -1,0 +1,1 @@
+"""Runs the gradient estimators of algorithms/ on episodes of a finite MDP, and measures them."""

@@ -1,0 +1,1 @@
+"""The sections of the theory report, one to a module. `theory/report.py` puts them in order."""
