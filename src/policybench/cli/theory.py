@@ -1,14 +1,11 @@
 """The arguments of `policybench theory`."""
 
 import argparse
-import sys
 from pathlib import Path
 
 from policybench.cli.arguments import count, index
-from policybench.errors import UsageError
 
 COMMITTED_STUDY = Path("results/overestimation")
-MIN_EPISODES, MAX_EPISODES = 1000, 100_000
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,10 +18,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--episodes",
         type=count,
         default=20_000,
-        help="episodes behind each sampled value (default: %(default)s)",
+        help="episodes to sample for each estimate (default: %(default)s)",
     )
     parser.add_argument(
-        "--seed", type=index, default=0, help="of the policy and the episodes (default: 0)"
+        "--seed",
+        type=index,
+        default=0,
+        help="the seed of the policy, the inexact critic and the episodes (default: %(default)s)",
     )
     parser.add_argument(
         "--study",
@@ -46,36 +46,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from policybench.theory.examples import load_mdp
-    from policybench.theory.overestimation import read_study, store_study
+    from policybench.theory.command import TheoryRequest, check_theory
 
-    if not MIN_EPISODES <= args.episodes <= MAX_EPISODES:
-        raise UsageError(f"--episodes needs a number from {MIN_EPISODES} to {MAX_EPISODES}")
-    mdp = load_mdp(args.mdp)
-    source = args.study or (COMMITTED_STUDY if COMMITTED_STUDY.is_dir() else None)
-    study = read_study(source) if source else None
-    if args.store_study:
-        if not study:
-            raise UsageError("--store-study needs the runs to store; name them with --study")
-        store_study(study, args.store_study)
-
-    from policybench.theory.estimation.setting import EstimationSetting
-    from policybench.theory.report import write_theory_report  # after the checks: it loads torch
-
-    setting = EstimationSetting(mdp, args.episodes, args.seed)
-    outcome = write_theory_report(setting, study, args.out)
-    print(f"Report: {outcome.index}")
-    if outcome.failed:
-        print("Failed against exact answers:", *outcome.failed, sep="\n  ", file=sys.stderr)
-        return 1
-    if outcome.missed or not setting.representative:
-        print(
-            "Inconclusive: the exact checks pass, but sampled values are far from the exact ones. "
-            "A rare, large reward can cause that; try more --episodes.",
-            *outcome.missed,
-            sep="\n  ",
-            file=sys.stderr,
-        )
-        return 3
-    print("Every identity holds, and no estimator that should be unbiased shows a bias.")
-    return 0
+    request = TheoryRequest(
+        mdp=args.mdp,
+        episodes=args.episodes,
+        seed=args.seed,
+        study=args.study,
+        default_study=COMMITTED_STUDY,
+        store_study=args.store_study,
+        out=args.out,
+    )
+    return check_theory(request)

@@ -9,7 +9,11 @@ from policybench.theory.mdp import MDP, Array
 
 
 class FiniteEnv(gym.Env[Any, Any]):
-    """The observation is the state's number. It holds no time, so the horizon is a time limit."""
+    """An environment that plays a finite MDP, and whose observation is the number of the state.
+
+    The observation does not say how many steps are left. Reaching the horizon is therefore reported
+    as a time limit (`truncated`), and not as a terminal state.
+    """
 
     def __init__(self, mdp: MDP | str) -> None:
         self.mdp = load_mdp(mdp) if isinstance(mdp, str) else mdp

@@ -1,8 +1,7 @@
-"""The built-in MDPs, and the policy at which they are studied."""
+"""The built-in MDPs, and the random policy that the report studies on them."""
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -11,10 +10,11 @@ import numpy as np
 from policybench.errors import unknown
 from policybench.theory.mdp import MDP, Array
 from policybench.theory.mdp_file import ActionOutcome, MDPDescription, read_mdp
+from policybench.theory.seeds import SeedUse, generator
 
 
 def bandit() -> MDP:
-    """One pull of one of four arms."""
+    """Returns an MDP in which an episode is one pull of one of four arms."""
     arms = {f"arm {pay}": ActionOutcome(reward=pay, next={"end": 1}) for pay in (1, 2, 4, 3)}
     return MDPDescription(
         gamma=0.9, horizon=1, start={"start": 1}, terminal=["end"], states={"start": arms}
@@ -22,47 +22,70 @@ def bandit() -> MDP:
 
 
 def chain() -> MDP:
-    """Five states in a row. Going back to the first pays 0.2; going on pays 1, in the last only."""
+    """Returns five states in a row, with a small reward at hand and a large one at the far end.
+
+    Going back to the first state pays 0.2. Going on pays 1 in the last state and nothing in the
+    others, and one time in ten it slips back to the first state.
+    """
+    last = 4
     states = {
         str(state): {
             "back": ActionOutcome(reward=0.2, next={"0": 1}),
             "on": ActionOutcome(
-                reward=float(state == 4), next={str(min(state + 1, 4)): 0.9, "0": 0.1}
+                reward=1 if state == last else 0, next={str(min(state + 1, last)): 0.9, "0": 0.1}
             ),
         }
-        for state in range(5)
+        for state in range(last + 1)
     }
     return MDPDescription(gamma=0.9, horizon=20, start={"0": 1}, states=states).build("chain")
 
 
 def gridworld() -> MDP:
-    """A 3 × 4 grid with a goal (+1) and a pit (−1). A step costs 0.04; one in five is random."""
+    """Returns a slippery 3 × 4 grid in which a goal pays +1, a pit −1, and every step −0.04.
+
+    One move in five goes in a uniformly random direction. A move into a wall stays in place.
+    """
+    rows, columns = 3, 4
+    start, goal, pit = "(2, 0)", "(0, 3)", "(1, 3)"  # a state is named "(row, column)"
+    prizes = {goal: 1.0, pit: -1.0}
     moves = {"up": (-1, 0), "right": (0, 1), "down": (1, 0), "left": (0, -1)}
-    ends = {str((0, 3)): 1.0, str((1, 3)): -1.0}
 
     def outcome(row: int, column: int, action: str) -> ActionOutcome:
         arrivals: dict[str, float] = defaultdict(float)
         for move, (down, right) in moves.items():
-            cell = min(max(row + down, 0), 2), min(max(column + right, 0), 3)
-            arrivals[str(cell)] += 0.8 * (move == action) + 0.05
-        reward = sum(ends.get(cell, 0) * chance for cell, chance in arrivals.items()) - 0.04
-        return ActionOutcome(reward=reward, next=arrivals)
+            new_row = min(max(row + down, 0), rows - 1)
+            new_column = min(max(column + right, 0), columns - 1)
+            chosen, slipped = (0.8 if move == action else 0), 0.2 / len(moves)
+            arrivals[f"({new_row}, {new_column})"] += chosen + slipped
+        # A reward may depend only on the state and the action, so it holds the expected prize.
+        prize = sum(prizes.get(cell, 0) * chance for cell, chance in arrivals.items())
+        return ActionOutcome(reward=prize - 0.04, next=arrivals)
 
     states = {
-        str(cell): {action: outcome(*cell, action) for action in moves}
-        for cell in product(range(3), range(4))
-        if str(cell) not in ends
+        f"({row}, {column})": {action: outcome(row, column, action) for action in moves}
+        for row, column in product(range(rows), range(columns))
     }
+    del states[goal], states[pit]  # terminal states have no actions
     return MDPDescription(
-        gamma=0.9, horizon=20, start={str((2, 0)): 1}, terminal=list(ends), states=states
+        gamma=0.9, horizon=20, start={start: 1}, terminal=[goal, pit], states=states
     ).build("gridworld")
 
 
+# The numbers of two of the fork's states.
+FORK_START, FORK_WIDE_PATH = 0, 1
+
+
 def fork() -> MDP:
-    """Two paths. On the narrow one a single action pays 1; on the wide one all four pay 0.8."""
+    """Returns a choice between a wide path and a narrow one, each a single step long.
+
+    On the wide path all four actions pay 0.8. On the narrow one, one pays 1 and the others −10.
+    """
 
     def last_step(*rewards: float) -> dict[str, ActionOutcome]:
-        return {str(a): ActionOutcome(reward=pay, next={"end": 1}) for a, pay in enumerate(rewards)}
+        return {
+            str(action): ActionOutcome(reward=reward, next={"end": 1})
+            for action, reward in enumerate(rewards)
+        }
 
     paths = ("wide", "wide", "narrow", "narrow")
     states = {
@@ -76,7 +99,7 @@ def fork() -> MDP:
 
 
 def random_mdp(seed: int = 0, states: int = 5, actions: int = 3, horizon: int = 20) -> MDP:
-    """Dirichlet transitions and start, rewards between 0 and 1, and no terminal state."""
+    """Returns an MDP with random probabilities, rewards between 0 and 1, and no terminal state."""
     random = np.random.default_rng(seed)
     return MDP(
         "random",
@@ -90,10 +113,16 @@ def random_mdp(seed: int = 0, states: int = 5, actions: int = 3, horizon: int = 
 
 
 def tiny_mdp(seed: int) -> MDP:
-    """A random MDP with a terminal state, and so few episodes that all can be listed."""
+    """Returns a random MDP with one terminal state, and so few episodes that all can be listed."""
     mdp = random_mdp(seed, states=4, actions=2, horizon=4)
-    mdp.terminal[-1], mdp.transitions[-1], mdp.rewards[-1] = True, [0, 0, 0, 1], 0
-    return replace(mdp, start=np.append(mdp.start[:-1] / mdp.start[:-1].sum(), 0))
+    # Make the last state terminal: it pays nothing, leads to itself, and no episode starts there.
+    end = 3
+    mdp.terminal[end] = True
+    mdp.rewards[end] = 0
+    mdp.transitions[end] = [0, 0, 0, 1]
+    mdp.start[end] = 0
+    mdp.start[:] = mdp.start / mdp.start.sum()
+    return mdp
 
 
 EXAMPLES: dict[str, Callable[[], MDP]] = {
@@ -106,6 +135,7 @@ EXAMPLES: dict[str, Callable[[], MDP]] = {
 
 
 def load_mdp(name_or_path: str) -> MDP:
+    """Returns the built-in MDP of that name, or else the MDP in that TOML file."""
     if name_or_path in EXAMPLES:
         return EXAMPLES[name_or_path]()
     path = Path(name_or_path)
@@ -115,5 +145,8 @@ def load_mdp(name_or_path: str) -> MDP:
 
 
 def random_logits(mdp: MDP, seed: int = 0) -> Array:
-    """Standard normal logits. The uniform policy would hide the difference between V and b*."""
-    return np.random.default_rng([seed, 1]).standard_normal(mdp.rewards.shape)
+    """Returns a standard normal logit for each state and action.
+
+    The report does not study the uniform policy, because there the baselines V and b* are equal.
+    """
+    return generator(seed, SeedUse.LOGITS).standard_normal(mdp.rewards.shape)

@@ -1,39 +1,75 @@
-"""Every shipped estimator, in each setting where theory says that it has no bias."""
+"""Checks every shipped estimator for bias, in each case where theory says that it has none."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
-import numpy as np
-
-from policybench.theory.estimation.episodes import WeightedEpisodes
-from policybench.theory.estimation.estimators import ShippedEstimators, learned_optimal_baseline
+from policybench.theory.checks import autodiff
+from policybench.theory.checks.equalities import Equality, failures, largest_errors
+from policybench.theory.estimation.critics import inexact_critic, learned_optimal_baseline
+from policybench.theory.estimation.episodes import WeightedEpisodes, all_episodes
+from policybench.theory.estimation.estimators import ShippedEstimators
+from policybench.theory.estimation.measurement import GradientMeasurement
+from policybench.theory.estimation.setting import EstimationSetting
 from policybench.theory.estimation.shipped import a2c, npg, ppo, trpo, vpg
+from policybench.theory.examples import random_logits, tiny_mdp
 from policybench.theory.mdp import Array
 from policybench.theory.solver import FiniteHorizon
 
-PIECE = 3  # steps
+TINY_MDPS = 3  # the number that the report makes the exact check on
+PIECE_STEPS = 3  # the length of the pieces into which some cases cut the episodes
 
 
-def inexact_critic(policy: FiniteHorizon, seed: int) -> Array:
-    """V plus a normal error for each state, whose scale is half the root mean square of V."""
-    live = ~policy.mdp.terminal
-    scale = np.sqrt(np.mean(policy.values[0, live] ** 2)) / 2
-    critic = policy.values.copy()
-    critic[:-1, live] += scale * np.random.default_rng([seed, 3]).standard_normal(live.sum())
-    return critic
+@dataclass(frozen=True)
+class EstimatorResults:
+    """The results of the exact check and of the sampled check, by the name of the case."""
+
+    exact_errors: dict[str, float]
+    sampled: dict[str, GradientMeasurement]
+
+    @property
+    def biased(self) -> list[str]:
+        """The cases whose exact expectation is not the gradient."""
+        return failures(self.exact_errors)
+
+    @property
+    def missed(self) -> list[str]:
+        """The cases whose sampled mean is further from the gradient than chance explains."""
+        return [name for name, found in self.sampled.items() if not found.within_sampling_error]
 
 
-def unbiased_estimates(
+def check_estimators(
+    setting: EstimationSetting, tiny_mdp_seeds: Iterable[int] = range(TINY_MDPS)
+) -> EstimatorResults:
+    """Checks each case exactly on the tiny MDPs, and by sampling on the MDP of `setting`."""
+    exact = (equality for seed in tiny_mdp_seeds for equality in _exact_expectations(seed))
+    sampled = _unbiased_cases(setting.policy, setting.estimators.episodes, setting.seed)
+    return EstimatorResults(
+        exact_errors=largest_errors(exact),
+        sampled={name: setting.measure(estimates) for name, estimates in sampled},
+    )
+
+
+def _exact_expectations(seed: int) -> Iterator[Equality]:
+    """Yields each case's mean over all episodes of a tiny MDP, paired with the true gradient."""
+    mdp = tiny_mdp(seed)
+    policy = FiniteHorizon(mdp, random_logits(mdp, seed))
+    episodes = all_episodes(policy)
+    gradient = autodiff.differentiate(autodiff.episodic_return, mdp, policy.logits).gradient
+    for name, estimates in _unbiased_cases(policy, episodes, seed):
+        yield Equality(name, episodes.expectation(estimates), gradient)
+
+
+def _unbiased_cases(
     policy: FiniteHorizon, episodes: WeightedEpisodes, seed: int
 ) -> Iterator[tuple[str, Array]]:
-    """A name, and the estimate from each episode.
+    """Yields the name of each case, and its gradient estimate from every episode.
 
-    An exact critic makes every later δ zero on average, which would hide a wrong sum over them.
-    The settings with an inexact critic expose that; those in pieces expose a wrong bootstrap.
+    With an exact critic, the TD errors of later steps are zero on average, so an estimator could
+    sum them wrongly and still be unbiased. The cases with an inexact critic catch that fault. The
+    cases that cut episodes into pieces catch a wrong bootstrap where a rollout ends.
     """
-    whole, pieces = (
-        ShippedEstimators(policy, episodes),
-        ShippedEstimators(policy, episodes.cut(PIECE)),
-    )
+    whole = ShippedEstimators(policy, episodes)
+    pieces = ShippedEstimators(policy, episodes.cut(PIECE_STEPS))
     exact, inexact = policy.values, inexact_critic(policy, seed)
     yield "reinforce: whole-trajectory return", whole.whole_trajectory()
     yield "reinforce: reward-to-go G", whole.reward_to_go()

@@ -1,8 +1,10 @@
-"""What the sections of the report share."""
+"""An MDP, a policy and a sample of episodes, on which estimators are measured."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
+from policybench.theory.estimation.critics import no_baseline
 from policybench.theory.estimation.episodes import sample_episodes
 from policybench.theory.estimation.estimators import ShippedEstimators
 from policybench.theory.estimation.measurement import GradientMeasurement, measure
@@ -11,16 +13,26 @@ from policybench.theory.mdp import MDP, Array
 from policybench.theory.moments import exact_moments
 from policybench.theory.solver import FiniteHorizon
 
+# A sample is not trusted if its variance differs from the exact one by this factor or more.
+VARIANCE_FACTOR = 2
+
+
+class BiasAndVariance(NamedTuple):
+    """An estimator's exact bias and variance, in the units of a `GradientMeasurement`."""
+
+    bias: float
+    variance: float
+
 
 @dataclass(frozen=True)
 class EstimationSetting:
-    """A policy on an MDP, with episodes sampled from it."""
+    """A random policy on an MDP, with episodes sampled from it. The seed decides both."""
 
     mdp: MDP
     episodes: int
     seed: int
 
-    def on(self, mdp: MDP) -> "EstimationSetting":
+    def with_mdp(self, mdp: MDP) -> "EstimationSetting":
         return replace(self, mdp=mdp)
 
     @cached_property
@@ -28,22 +40,29 @@ class EstimationSetting:
         return FiniteHorizon(self.mdp, random_logits(self.mdp, self.seed))
 
     @cached_property
-    def shipped(self) -> ShippedEstimators:
-        return ShippedEstimators(
-            self.policy, sample_episodes(self.policy, self.episodes, self.seed)
-        )
+    def estimators(self) -> ShippedEstimators:
+        """The shipped estimators, on the sampled episodes."""
+        episodes = sample_episodes(self.policy, self.episodes, self.seed)
+        return ShippedEstimators(self.policy, episodes)
 
     @cached_property
     def representative(self) -> bool:
-        """False if rare events dominate the variance: then sampled error bars mislead."""
-        sampled = self.measure(self.shipped.reward_to_go()).variance
-        return 0.5 < sampled / self.exact(0 * self.policy.values)[1] < 2
+        """Whether the sample shows about the true variance of the reward-to-go estimator.
+
+        If it does not, most of the variance comes from events that are too rare for a sample of
+        this size. Sampled values and their error bars are then misleading.
+        """
+        sampled = self.measure(self.estimators.reward_to_go()).variance
+        exact = self.solve(no_baseline(self.policy)).variance
+        return 1 / VARIANCE_FACTOR < sampled / exact < VARIANCE_FACTOR
 
     def measure(self, estimates: Array) -> GradientMeasurement:
+        """Compares sampled estimates with the exact gradient."""
         return measure(estimates, self.policy.gradient)
 
-    def exact(self, critic: Array, gae_lambda: float = 1.0) -> tuple[float, float]:
-        """The bias and variance of GAE(λ) without sampling, in the units of a `GradientMeasurement`."""
+    def solve(self, critic: Array, gae_lambda: float = 1.0) -> BiasAndVariance:
+        """Returns the exact bias and variance of GAE(λ). At λ = 1 the critic is only a baseline."""
         moments, gradient = exact_moments(self.policy, critic, gae_lambda), self.policy.gradient
-        unit = (gradient**2).sum()
-        return (((moments.mean - gradient) ** 2).sum() / unit) ** 0.5, moments.variance / unit
+        squared_length = (gradient**2).sum()
+        squared_bias = ((moments.mean - gradient) ** 2).sum() / squared_length
+        return BiasAndVariance(bias=squared_bias**0.5, variance=moments.variance / squared_length)

@@ -1,4 +1,7 @@
-"""The algorithms under test, loaded as training loads them: by path, from this checkout."""
+"""The algorithms under test. "Shipped" code is the code of these files in algorithms/.
+
+They are loaded by path, as training loads them, so the checks see the code that a run would use.
+"""
 
 from types import ModuleType
 

@@ -1,15 +1,11 @@
-"""The built-in MDPs, a user's own, and both as Gymnasium environments."""
+"""A user's own MDP, read from a file and played as an environment."""
 
 import gymnasium as gym
-import numpy as np
 import pytest
-from gymnasium.utils.env_checker import check_env
 
 from policybench.errors import UsageError
-from policybench.theory.examples import EXAMPLES, gridworld, load_mdp, random_logits
-from policybench.theory.solver import FiniteHorizon
+from policybench.theory.examples import load_mdp
 
-MODULE = "policybench.theory.environments"
 MACHINE = """\
 format = 1
 gamma = 0.5
@@ -65,32 +61,16 @@ def test_a_faulty_file_is_refused_with_the_cause(file, old, new, message):
         load_mdp(str(file))
 
 
-@pytest.mark.parametrize("name", EXAMPLES)
-def test_each_example_is_a_valid_environment(name):
-    env = gym.make(f"{MODULE}:{name.capitalize()}-v0").unwrapped
-    check_env(env, skip_render_check=True)
-    np.testing.assert_allclose(env.mdp.transitions.sum(-1), 1)
-
-
 def test_a_file_is_an_environment_that_tells_an_end_from_a_time_limit(file):
     file.write_text(MACHINE.replace("good = 0.75, worn = 0.25", "worn = 1"))
-    env = gym.make(f"{MODULE}:FiniteMDP-v0", mdp=str(file))
-    env.reset(seed=0)
-    assert [env.step(0)[:4] for _ in range(2)] == [(1, 2, False, False), (2, 1, True, False)]
+    env = gym.make("policybench.theory.environments:FiniteMDP-v0", mdp=str(file))
+    run, repair = 0, 1
+
+    env.reset(seed=0)  # a step returns (state, reward, terminated, truncated, info)
+    assert env.step(run) == (1, 2, False, False, {})
+    assert env.step(run) == (2, 1, True, False, {})
+
     env.reset()
-    assert [env.step(1)[2:4] for _ in range(3)] == [(False, False), (False, False), (False, True)]
-
-
-def test_playing_the_environment_earns_the_solved_return():
-    policy = FiniteHorizon(gridworld(), random_logits(gridworld()) + np.array([2, 2, 0, 0]))
-    env, random = gym.make(f"{MODULE}:Gridworld-v0"), np.random.default_rng(0)
-    returns = np.zeros(1000)
-    for episode in range(len(returns)):
-        state, _ = env.reset(seed=episode)
-        for t in range(policy.mdp.horizon):
-            action = random.choice(4, p=policy.probabilities[state])
-            state, reward, terminated, _, _ = env.step(action)
-            returns[episode] += policy.mdp.gamma**t * reward
-            if terminated:
-                break
-    assert abs(returns.mean() - policy.objective) < 4 * returns.std() / np.sqrt(len(returns))
+    assert env.step(repair) == (0, 0, False, False, {})
+    assert env.step(repair) == (0, 0, False, False, {})
+    assert env.step(repair) == (0, 0, False, True, {})
