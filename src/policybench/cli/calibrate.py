@@ -13,7 +13,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=Path,
         metavar="SOURCE",
         help="real runs to resample: a results folder, a score table, or a .txt file with one "
-        "final score a line",
+        "final score on each line",
     )
     parser.add_argument(
         "--task",
@@ -24,13 +24,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--anchors", type=Path, metavar="FILE", help="random scores for tasks of your own"
     )
     parser.add_argument(
-        "--trials", type=count, default=2000, help="for each rate (default: %(default)s)"
+        "--trials",
+        type=count,
+        default=2000,
+        help="simulations for each rate (default: %(default)s)",
     )
 
 
 def run(args: argparse.Namespace) -> int:
-    from policybench.regression.calibration_table import print_rates, real_populations
-    from policybench.regression.statistics.calibration import SYNTHETIC
+    from policybench.regression.calibrate import calibrate
 
-    populations = real_populations(args.sources, args.task, args.anchors) | SYNTHETIC
-    return 0 if print_rates(populations, args.trials) else 1
+    return calibrate(args.sources, args.task, args.anchors, args.trials)

@@ -1,1 +1,12 @@
-"""Did a change make it worse? Verdicts with controlled error rates; see docs/regression.md."""
+"""Judges whether a change made the results worse. docs/regression.md explains the method.
+
+compare.py, regress.py and calibrate.py are the three commands. They build on these parts, each of
+which imports only those listed before it:
+
+- statistics/    the decision rule on arrays of scores, and the measurement of its error rates
+- judging/       lines up two sets of results, and gives a verdict on each algorithm and task
+- checkouts/     trains the working tree and a git commit, adding seeds until there is a verdict
+- presentation/  the verdicts as text, JSON and a page
+
+trainer.py is the program that `regress` starts in each checkout.
+"""

@@ -1,7 +1,14 @@
-"""Plans and trains a suite with the code of the tree that this file lies in.
+"""Plans and trains a suite with the code of the checkout that this file lies in.
 
-`regress` starts one such process for each side, and exchanges lines of JSON with it. The other
-end may come from a later commit, so any change to the messages needs a new format number.
+`regress` starts `serve` in a process for each side. It writes requests to the process's standard
+input and reads the replies from its standard output, each as one line of JSON. A request names a
+method of `_Trainer` under the key "do", and its other keys are that method's arguments. A reply
+holds "format", and either what the method returned or "error".
+
+The other end, checkouts/trees.py, may belong to an earlier or a later commit. So this module's
+path, the name `serve`, and the names of the methods and of their arguments must not change. Any
+change to the messages needs a new format number, and commits of different formats cannot be
+compared.
 """
 
 import json
@@ -27,62 +34,76 @@ from policybench.running.runner import run_jobs
 from policybench.storage import checkpoints, run_tables
 from policybench.storage.run_folders import folder_of
 
-SCHEDULER_STATISTICS = Path("/proc/thread-self/schedstat")  # Linux
+FORMAT = 1
+SCHEDULER_STATISTICS = Path("/proc/thread-self/schedstat")  # only Linux has this file
 
 
 def serve() -> None:
-    replies = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # whatever an algorithm prints must stay out of the replies
+    """Answer requests until the standard input is closed."""
+    # An algorithm may print, which must not end up among the replies. So the replies keep a copy
+    # of the standard output, and all other output is sent to the standard error stream.
+    replies = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     trainer = _Trainer()
     with suppress(KeyboardInterrupt, BrokenPipeError):
         for line in sys.stdin:
             request = json.loads(line)
+            method = getattr(trainer, request.pop("do"))
             try:
-                reply = getattr(trainer, request.pop("do"))(**request)
+                reply = method(**request)
             except (UsageError, OSError) as error:
                 reply = {"error": str(error)}
-            print(json.dumps({"format": 1} | reply), file=replies, flush=True)
+            print(json.dumps({"format": FORMAT} | reply), file=replies, flush=True)
 
 
 class _Trainer:
-    """A method for each request. A key is a label and a task."""
+    """Has a method for each request. A cell's key is a list of its algorithm's label and task."""
 
     def __init__(self) -> None:
-        self._jobs: dict[tuple[str, ...], Job] = {}  # at the suite's first seed
+        self._first_jobs: dict[tuple[str, ...], Job] = {}  # each cell's job at the first seed
 
     def plan(self, suite: str, algorithms: list[str], tasks: list[str] | None) -> dict[str, Any]:
+        """Describe the cells of a suite. This must be the first request."""
         jobs = plan_suite(load_suite(suite), SuiteOptions(algorithms, tasks, seeds=1))
-        self._jobs = {(job.label, job.task): job for job in jobs}
-        return {"runner": _runner_code(), "cells": [_describe(job) for job in jobs]}
+        self._first_jobs = {(job.label, job.task): job for job in jobs}
+        return {"runner": _runner_fingerprint(), "cells": [_describe(job) for job in jobs]}
 
     def train(
         self, keys: list[list[str]], offsets: list[int], results: str, workers: int | None
     ) -> dict[str, Any]:
-        firsts = [self._jobs[tuple(key)] for key in keys]
-        cells = [[replace(job, seed=job.seed + offset) for offset in offsets] for job in firsts]
+        """Train each cell at these offsets from the first seed, and name each cell's folders."""
+        first_jobs = [self._first_jobs[tuple(key)] for key in keys]
+        cells = [[replace(job, seed=job.seed + offset) for offset in offsets] for job in first_jobs]
         run_jobs([job for cell in cells for job in cell], Path(results), workers)
         return {"folders": [[str(folder_of(job, Path(results))) for job in cell] for cell in cells]}
 
     def time(self, key: list[str]) -> dict[str, Any]:
-        job = self._jobs[tuple(key)]
+        """Time a fresh run of a cell's first seed. The run is not kept."""
+        job = self._first_jobs[tuple(key)]
         with TemporaryDirectory() as scratch:
-            start, cpu = _own_clock(), process_time()
-            outcome = execution.execute(job, Path(scratch), Execution(), Event(), lambda _: None)
-            timing = {"seconds": _own_clock() - start, "cpu_seconds": process_time() - cpu}
+            start, cpu_start = _clock_without_waits(), process_time()
+            outcome = execution.execute(
+                job, Path(scratch), Execution(), stop=Event(), on_step=lambda _: None
+            )
+            seconds, cpu_seconds = _clock_without_waits() - start, process_time() - cpu_start
         if outcome.ending != Ending.COMPLETE:
             raise ChildProcessError(f"the timed run of {job.name} failed: {outcome.error}")
-        return timing
+        return {"seconds": seconds, "cpu_seconds": cpu_seconds}
 
 
-def _own_clock() -> float:
-    """Wall time, less the time spent waiting for a core, where the system tells."""
+def _clock_without_waits() -> float:
+    """Wall time in seconds. On Linux, it stands still while this thread waits for a free core."""
     if not SCHEDULER_STATISTICS.exists():
         return monotonic()
-    return monotonic() - int(SCHEDULER_STATISTICS.read_text().split()[1]) / 1e9
+    _running, waiting_nanoseconds, *_ = SCHEDULER_STATISTICS.read_text().split()
+    return monotonic() - int(waiting_nanoseconds) / 1e9
 
 
-def _runner_code() -> str:
-    """Fingerprints the code around a run, which an experiment's identity leaves out."""
+def _runner_fingerprint() -> str:
+    """A hash of the code that loads, executes and records a run.
+
+    An experiment's identity leaves that code out, but `regress` must notice a change to it.
+    """
     found: sources.Sources = {}
     for module in (checkpoints, execution, loading, run_tables):
         path = Path(str(module.__file__))
@@ -91,9 +112,10 @@ def _runner_code() -> str:
 
 
 def _describe(job: Job) -> dict[str, Any]:
-    own_code = [job.algorithm, *job.task_source[:1]]
-    return {
-        "key": [job.label, job.task],
-        "experiment": job.experiment,
-        "paths": [path for path in own_code if Path(path).is_absolute()],
-    }
+    """A cell's key, its experiment, and the paths of the user's own code that it runs."""
+    # A built-in algorithm has a name in place of a path, and an installed task has no folder.
+    paths = [job.algorithm] if Path(job.algorithm).is_absolute() else []
+    if job.task_source:
+        task_folder, *_modules = job.task_source
+        paths.append(task_folder)
+    return {"key": [job.label, job.task], "experiment": job.experiment, "paths": paths}

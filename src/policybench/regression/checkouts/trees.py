@@ -1,4 +1,8 @@
-"""The two sides of `regress`: the working tree, and a commit exported outside it."""
+"""A tree is a folder of code that can be trained: the working tree, or an exported commit.
+
+Each tree trains in a process of its own, which runs that tree's own regression/trainer.py. This
+module starts those processes and sends them requests.
+"""
 
 import json
 import os
@@ -12,8 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from policybench.errors import UsageError
-from policybench.regression.cells import Key
-from policybench.regression.checkouts.speed import Timing
+from policybench.regression.checkouts import git
+from policybench.regression.judging.cells import CellKey
 
 FORMAT = 1  # of the trainer's messages
 HARNESS = Path("src/policybench")
@@ -21,119 +25,142 @@ TRAINER = HARNESS / "regression/trainer.py"
 
 
 @dataclass(frozen=True)
-class Selection:
+class SuiteSelection:
+    """A suite, narrowed to some of its algorithms and tasks. None stands for all of them."""
+
     suite: str
     algorithms: Sequence[str] | None
     tasks: Sequence[str] | None
 
 
-def repository_root() -> Path | None:
-    done = _git("rev-parse", "--show-toplevel")
-    return None if done.returncode else Path(done.stdout.strip()).resolve()
-
-
-def find_commit(ref: str) -> str | None:
-    done = _git("rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
-    return None if done.returncode else done.stdout.strip()
-
-
-def export(commit: str, root: Path, folder: Path, suite: str) -> None:
-    """Through an index of its own, so that nothing in the repository changes."""
-    index = {"GIT_INDEX_FILE": f"{folder}.index"}
-    for command in (["read-tree", commit], ["checkout-index", "--all", f"--prefix={folder}/"]):
-        if (done := _git("-C", str(root), *command, **index)).returncode:
-            raise UsageError(f"git cannot export {commit[:12]}: {' '.join(done.stderr.split())}")
-    if (root / HARNESS).is_dir() and not (folder / TRAINER).is_file():
-        raise UsageError(f"{commit[:12]} is older than `regress`; choose a later --base")
-    # A suite that is new since the commit is run on both sides.
-    if Path(suite).is_file() and not (copy := Path(_moved(suite, root, folder))).exists():
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(suite, copy)
-
-
-def _git(*arguments: str, **environment: str) -> subprocess.CompletedProcess[str]:
-    command = ["git", *arguments]
-    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
-
-
-def _moved(name: str, root: Path, folder: Path) -> str:
-    """A file of the repository, as it lies in `folder`. Any other name stays as it is."""
-    path = Path(name).resolve()
-    if not path.is_file():
-        return name
-    return str(folder / path.relative_to(root) if path.is_relative_to(root) else path)
+@dataclass(frozen=True)
+class RunDuration:
+    seconds: float  # wall time; on Linux, without the time spent waiting for a free core
+    cpu_seconds: float
 
 
 class Tree:
-    """Trains with the harness, algorithms, suites and presets of one tree."""
+    """Plans, trains and times runs with the harness, algorithms, suites and presets of one tree."""
 
-    def __init__(self, name: str, process: subprocess.Popen[str]) -> None:
-        self.name, self._process = name, process
-        self.runner = ""
-        self.experiments: dict[Key, str] = {}
-        self.paths: set[Path] = set()  # of the user's own algorithms and tasks
+    def __init__(self, name: str, trainer: subprocess.Popen[str]) -> None:
+        self.name, self._trainer = name, trainer
+        # `plan` fills these in.
+        self.runner_fingerprint = ""  # of the code that loads, executes and records a run
+        self.experiments: dict[CellKey, str] = {}
+        self.user_code: set[Path] = set()  # the paths of the user's own algorithms and tasks
 
     def plan(self, suite: str, algorithms: Sequence[str], tasks: Sequence[str] | None) -> None:
         reply = self._ask(do="plan", suite=suite, algorithms=algorithms, tasks=tasks)
-        self.runner = reply["runner"]
+        self.runner_fingerprint = reply["runner"]
         for cell in reply["cells"]:
-            self.experiments[tuple(cell["key"])] = cell["experiment"]
-            self.paths.update(map(Path, cell["paths"]))
+            self.experiments[CellKey(*cell["key"])] = cell["experiment"]
+            self.user_code.update(map(Path, cell["paths"]))
 
     def train(
-        self, keys: Sequence[Key], offsets: range, cache: Path, workers: int | None
-    ) -> dict[Key, list[Path]]:
-        """Run folders for these offsets from the suite's first seed. Finished runs are reused."""
-        print(f"{self.name}: ", end="", file=sys.stderr, flush=True)
-        results = str(cache / self.runner)
-        reply = self._ask(
-            do="train", keys=keys, offsets=[*offsets], results=results, workers=workers
-        )
-        return {key: [*map(Path, cell)] for key, cell in zip(keys, reply["folders"], strict=True)}
+        self, keys: Sequence[CellKey], offsets: range, cache: Path, workers: int | None
+    ) -> dict[CellKey, list[Path]]:
+        """Train each cell at these offsets from the suite's first seed, and return the folders.
 
-    def time(self, key: Key) -> Timing:
-        """Of one fresh run, which is not kept."""
+        Complete runs in the cache are reused, if the same runner code made them.
+        """
+        print(f"{self.name}: ", end="", file=sys.stderr, flush=True)  # the trainer ends this line
+        results = str(cache / self.runner_fingerprint)
+        reply = self._ask(
+            do="train", keys=keys, offsets=list(offsets), results=results, workers=workers
+        )
+        return {
+            key: [Path(folder) for folder in folders]
+            for key, folders in zip(keys, reply["folders"], strict=True)
+        }
+
+    def time(self, key: CellKey) -> RunDuration:
+        """How long one fresh run of the cell takes. The run is not kept."""
         reply = self._ask(do="time", key=key)
-        return Timing(reply["seconds"], reply["cpu_seconds"])
+        return RunDuration(reply["seconds"], reply["cpu_seconds"])
 
     def _ask(self, **request: Any) -> Any:
-        assert self._process.stdin and self._process.stdout
-        with suppress(BrokenPipeError):
-            print(json.dumps(request), file=self._process.stdin, flush=True)
-        if not (line := self._process.stdout.readline()):
+        assert self._trainer.stdin and self._trainer.stdout
+        with suppress(BrokenPipeError):  # a trainer that has died is reported below
+            print(json.dumps(request), file=self._trainer.stdin, flush=True)
+        line = self._trainer.stdout.readline()
+        if not line:
             raise ChildProcessError(f"the {self.name}'s harness stopped; its output is above")
         reply = json.loads(line)
         if reply["format"] != FORMAT:
-            raise UsageError(f"the {self.name}'s policybench is too far from this one to compare")
+            raise UsageError(
+                f"the {self.name}'s policybench sends messages of format {reply['format']}, and "
+                f"this one reads only format {FORMAT}; the two cannot be compared"
+            )
         if "error" in reply:
             raise UsageError(f"in the {self.name}: {reply['error']}")
         return reply
 
 
+def export_tree(commit: str, root: Path, folder: Path, suite: str) -> None:
+    """Fill `folder` with a commit of the repository at `root`, ready to train `suite`."""
+    git.export(commit, root, folder)
+    if (root / HARNESS).is_dir() and not (folder / TRAINER).is_file():
+        raise UsageError(f"{commit[:12]} is older than `regress`; choose a later --base")
+    # If the commit does not have the suite file yet, both sides use the working tree's.
+    suite_in_export = Path(_name_in_tree(suite, root, folder))
+    if Path(suite).is_file() and not suite_in_export.exists():
+        suite_in_export.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(suite, suite_in_export)
+
+
 @contextmanager
-def open_tree(name: str, folder: Path, root: Path, selection: Selection) -> Iterator[Tree]:
-    """`folder` is `root` or an export of it. One without a harness uses the installed one."""
+def open_tree(name: str, folder: Path, root: Path, selection: SuiteSelection) -> Iterator[Tree]:
+    """Start the trainer of the tree in `folder` and plan the selection. It is stopped on exit.
+
+    `folder` is either the repository's `root` or an export of one of its commits.
+    """
+    with suppress(BrokenPipeError), _start_trainer(folder, root) as trainer:
+        try:
+            tree = Tree(name, trainer)
+            algorithms = [_name_in_tree(each, root, folder) for each in selection.algorithms or ()]
+            tree.plan(_name_in_tree(selection.suite, root, folder), algorithms, selection.tasks)
+            if folder != root:
+                _refuse_code_of_working_tree(tree, root)
+            yield tree
+        finally:
+            trainer.terminate()  # runs that are in progress save their state first
+
+
+def _start_trainer(folder: Path, root: Path) -> subprocess.Popen[str]:
+    # It starts in this tree's counterpart of the current folder, so that relative paths work.
     cwd = folder / Path.cwd().relative_to(root)
     cwd.mkdir(parents=True, exist_ok=True)
-    search = filter(None, [str(folder / "src"), os.environ.get("PYTHONPATH")])
-    process = subprocess.Popen(
+    # The tree's own policybench is found first. A user's repository, which has none, gets the
+    # installed one.
+    search_path = filter(None, [str(folder / "src"), os.environ.get("PYTHONPATH")])
+    environment = {"PYTHONPATH": os.pathsep.join(search_path), "PYTHONDONTWRITEBYTECODE": "1"}
+    return subprocess.Popen(
         [sys.executable, "-c", "from policybench.regression.trainer import serve; serve()"],
         cwd=cwd,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(search), "PYTHONDONTWRITEBYTECODE": "1"},
+        env=os.environ | environment,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
     )
-    with suppress(BrokenPipeError), process:
-        try:
-            tree = Tree(name, process)
-            algorithms = [_moved(each, root, folder) for each in selection.algorithms or ()]
-            tree.plan(_moved(selection.suite, root, folder), algorithms, selection.tasks)
-            if folder != root and (shared := [p for p in tree.paths if p.is_relative_to(root)]):
-                raise UsageError(
-                    f"the base would run the working tree's {shared[0]}; keep the suite in the "
-                    "repository, and name files in it by relative paths"
-                )
-            yield tree
-        finally:
-            process.terminate()  # runs in progress save first
+
+
+def _refuse_code_of_working_tree(base: Tree, root: Path) -> None:
+    """If both sides ran the same file, a change to that file would go unseen."""
+    for path in base.user_code:
+        if path.is_relative_to(root):
+            raise UsageError(
+                f"the base would run the working tree's {path}; keep the suite in the "
+                "repository, and name files in it by relative paths"
+            )
+
+
+def _name_in_tree(name: str, root: Path, folder: Path) -> str:
+    """What the tree in `folder` calls a suite or an algorithm that the user has named.
+
+    A file of the repository becomes that tree's copy of it. A file outside the repository becomes
+    an absolute path, and a built-in name stays as it is.
+    """
+    path = Path(name).resolve()
+    if not path.is_file():
+        return name
+    return str(folder / path.relative_to(root) if path.is_relative_to(root) else path)

@@ -1,43 +1,32 @@
-"""Measures the rule's error rates, on scores where the truth is known."""
+"""Measures the error rates and the power of the rule, by simulations in which the truth is known.
 
-from collections.abc import Callable
+In each trial, a baseline and a candidate are drawn from the same population. The candidate is then
+left alone, or made worse by exactly the margin, and the rule judges the pair. A rate is the share
+of the trials that got a certain verdict.
+"""
+
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
 
-from policybench.regression.statistics.bounds import Flags, Scores
-from policybench.regression.statistics.rule import ERROR_RATE, MARGIN, MAX_SEEDS, Rule, rounds
+from policybench.regression.statistics.arrays import Flags, Scores
+from policybench.regression.statistics.populations import Population
+from policybench.regression.statistics.rule import (
+    ERROR_RATE,
+    MARGIN,
+    MAX_SEEDS,
+    Decisions,
+    Rule,
+    rounds,
+)
 
-SUITE_CELLS = 30
-BATCH = 500  # trials judged at once, which bounds the memory
+SUITE_CELLS = 30  # the size of the simulated suite
+TRIALS_PER_BATCH = 500  # trials are judged in batches, to limit the memory
 
-# Draws gains over a random policy, for (trials, runs), in the shape (trials, measures, runs).
-Population = Callable[[Generator, tuple[int, int]], Scores]
-Change = Callable[[Generator, Scores], Scores]
+# The rule of each round, by the round's number of seeds. `compare` has a single round.
 Design = dict[int, Rule]
-
-
-def _one_measure(draw: Population) -> Population:
-    return lambda generator, shape: draw(generator, shape)[:, None]
-
-
-def _peaks(low: float, share: float, noise: float) -> Population:
-    return lambda g, shape: np.where(g.random(shape) < share, low, 1) + g.normal(0, noise, shape)
-
-
-_SHAPES: dict[str, Population] = {
-    "normal": lambda g, shape: g.normal(1, 0.1, shape),
-    "normal, wide": lambda g, shape: g.normal(1, 0.4, shape),
-    "skewed left": lambda g, shape: 1 - g.exponential(0.2, shape),
-    "skewed right": lambda g, shape: g.lognormal(0, 0.75, shape),
-    "two peaks, 10% fail": _peaks(low=0, share=0.1, noise=0.03),
-    "two peaks, half fail": _peaks(low=0, share=0.5, noise=0.03),
-    "two peaks, 20% excel": _peaks(low=0.2, share=0.8, noise=0.03),
-    "tied, 70% at the top": lambda g, shape: g.choice([1, 0.8, 0.4], shape, p=[0.7, 0.2, 0.1]),
-    "constant": lambda g, shape: np.ones(shape),
-}
-SYNTHETIC = {name: _one_measure(draw) for name, draw in _SHAPES.items()}
 
 DESIGNS: dict[str, Design] = {
     **{f"compare, {seeds} seeds": {seeds: Rule()} for seeds in (3, 5, 10, MAX_SEEDS)},
@@ -45,93 +34,95 @@ DESIGNS: dict[str, Design] = {
 }
 
 
-def resampled(gains: Scores) -> Population:
-    """Real runs, given as (measures, runs). Drawn with replacement, so the true mean is theirs."""
-    return lambda g, shape: gains.T[g.integers(gains.shape[-1], size=shape)].swapaxes(1, 2)
-
-
-def _unchanged(generator: Generator, gains: Scores) -> Scores:
-    return gains
-
-
-def _scaled(generator: Generator, gains: Scores) -> Scores:
-    return (1 - MARGIN) * gains
-
-
-def _failing(generator: Generator, gains: Scores) -> Scores:
-    trials, _, runs = gains.shape
-    return gains * (generator.random((trials, 1, runs)) >= MARGIN)
-
-
 @dataclass(frozen=True)
-class Rates:
-    """Shares of the trials. `scaled` and `failing` are two drops as large as the margin."""
+class MeasuredRates:
+    """Shares of the trials. The first five are error rates, and the last two are power."""
 
-    false_alarm: float
-    suite_false_alarm: float
-    scaled_passes: float
-    failing_passes: float
-    same_seeds_passes: float  # `failing`, where the other runs equal the baseline's
-    unchanged_passes: float
-    scaled_regresses: float
+    false_alarm: float  # "regressed", although nothing has changed
+    suite_false_alarm: float  # an alarm in any cell of a suite, although nothing has changed
+    scaled_passes: float  # "pass", although every gain is lower by the margin
+    failing_passes: float  # "pass", although runs fail with the margin as their probability
+    same_seeds_passes: float  # the same, where the runs that do not fail equal the baseline's
+    unchanged_passes: float  # "pass", where nothing has changed
+    scaled_regresses: float  # "regressed", where every gain is lower by the margin
 
     def within_bounds(self, trials: int) -> bool:
-        """Is each error rate at most 5%, give or take three standard errors?"""
-        errors = (
+        """Whether no error rate exceeds 5% by more than three standard errors of the simulation."""
+        worst = max(
             self.false_alarm,
             self.suite_false_alarm,
             self.scaled_passes,
             self.failing_passes,
             self.same_seeds_passes,
         )
-        return bool(max(errors) <= ERROR_RATE + 3 * (ERROR_RATE * (1 - ERROR_RATE) / trials) ** 0.5)
+        standard_error = math.sqrt(ERROR_RATE * (1 - ERROR_RATE) / trials)
+        return worst <= ERROR_RATE + 3 * standard_error
 
 
-def calibrate(population: Population, design: Design, trials: int) -> Rates:
+def measure_rates(population: Population, design: Design, trials: int) -> MeasuredRates:
+    """Simulate five scenarios, each `trials` times. The same arguments give the same rates."""
     generator = np.random.default_rng(0)
 
-    def draw(count: int) -> Scores:
-        return population(generator, (count, max(design)))
+    def draw(count: int = trials) -> Scores:
+        """Fresh gains, with enough runs for the design's last round."""
+        return population(generator, count, max(design))
 
-    def outcomes(change: Change, same_seeds: bool = False) -> tuple[float, float]:
-        baseline = draw(trials)
-        candidate = change(generator, baseline if same_seeds else draw(trials))
-        passed, regressed = _follow(design, baseline, candidate)
-        return float(passed.mean()), float(regressed.mean())
+    unchanged = _decide_in_rounds(design, draw(), draw())
+    scaled = _decide_in_rounds(design, draw(), (1 - MARGIN) * draw())
 
-    unchanged_passes, false_alarm = outcomes(_unchanged)
-    scaled_passes, scaled_regresses = outcomes(_scaled)
-    cells = trials * SUITE_CELLS
-    alarms = _alarms(design, draw(cells), draw(cells)).reshape(trials, SUITE_CELLS)
-    return Rates(
-        false_alarm=false_alarm,
-        suite_false_alarm=float(alarms.any(axis=1).mean()),
-        scaled_passes=scaled_passes,
-        failing_passes=outcomes(_failing)[0],
-        same_seeds_passes=outcomes(_failing, same_seeds=True)[0],
-        unchanged_passes=unchanged_passes,
-        scaled_regresses=scaled_regresses,
+    cell_alarms = _suite_alarms(design, draw(trials * SUITE_CELLS), draw(trials * SUITE_CELLS))
+    suite_alarms = cell_alarms.reshape(trials, SUITE_CELLS).any(axis=1)
+
+    failing = _decide_in_rounds(design, draw(), _with_failures(generator, draw()))
+    # Both sides of `regress` use the same seeds, so a change that strikes only some runs leaves
+    # the others exactly as they were.
+    baseline = draw()
+    same_seeds = _decide_in_rounds(design, baseline, _with_failures(generator, baseline))
+
+    return MeasuredRates(
+        false_alarm=float(unchanged.regressed.mean()),
+        suite_false_alarm=float(suite_alarms.mean()),
+        scaled_passes=float(scaled.passed.mean()),
+        failing_passes=float(failing.passed.mean()),
+        same_seeds_passes=float(same_seeds.passed.mean()),
+        unchanged_passes=float(unchanged.passed.mean()),
+        scaled_regresses=float(scaled.regressed.mean()),
     )
 
 
-def _follow(design: Design, baseline: Scores, candidate: Scores) -> tuple[Flags, Flags]:
-    """Adds seeds round by round until each trial has its verdict."""
-    passed, regressed = np.zeros((2, len(baseline)), dtype=bool)
+def _with_failures(generator: Generator, gains: Scores) -> Scores:
+    """The gains after each run has failed, on all its measures, with probability `MARGIN`."""
+    trials, _, runs = gains.shape
+    failed = generator.random((trials, 1, runs)) < MARGIN
+    return np.where(failed, 0.0, gains)
+
+
+def _decide_in_rounds(design: Design, baseline: Scores, candidate: Scores) -> Decisions:
+    """The decisions on a single cell. A trial goes on to the next round until it has one."""
+    trials = len(baseline)
+    decisions = Decisions(passed=np.zeros(trials, bool), regressed=np.zeros(trials, bool))
     for seeds, rule in design.items():
-        undecided = np.flatnonzero(~passed & ~regressed)
-        for rows in np.split(undecided, range(BATCH, len(undecided), BATCH)):
-            passed[rows], regressed[rows] = rule.decide(
-                baseline[rows, :, :seeds], candidate[rows, :, :seeds], cells=1
+        undecided = np.flatnonzero(~decisions.conclusive)
+        for start in range(0, len(undecided), TRIALS_PER_BATCH):
+            batch = undecided[start : start + TRIALS_PER_BATCH]
+            found = rule.decide(baseline[batch, :, :seeds], candidate[batch, :, :seeds], cells=1)
+            decisions.passed[batch] = found.passed
+            decisions.regressed[batch] = found.regressed
+    return decisions
+
+
+def _suite_alarms(design: Design, baseline: Scores, candidate: Scores) -> Flags:
+    """For each row, judged as one cell of a suite, whether any round raises an alarm.
+
+    This also counts alarms that a pass would have overruled, so it can only overstate the rate.
+    """
+    alarmed = np.zeros(len(baseline), dtype=bool)
+    batch_size = TRIALS_PER_BATCH * SUITE_CELLS
+    for seeds, rule in design.items():
+        for start in range(0, len(baseline), batch_size):
+            batch = slice(start, start + batch_size)
+            alarms = rule.alarms(
+                baseline[batch, :, :seeds], candidate[batch, :, :seeds], SUITE_CELLS
             )
-    return passed, regressed
-
-
-def _alarms(design: Design, baseline: Scores, candidate: Scores) -> Flags:
-    """Alarms in the cells of a suite, counting even those that a pass would have overruled."""
-    alarms = np.zeros(len(baseline), dtype=bool)
-    step = BATCH * SUITE_CELLS
-    for seeds, rule in design.items():
-        for start in range(0, len(baseline), step):
-            rows = np.s_[start : start + step, :, :seeds]
-            alarms[rows[0]] |= rule.worse(baseline[rows], candidate[rows], SUITE_CELLS).any(axis=-1)
-    return alarms
+            alarmed[batch] |= alarms.any(axis=-1)
+    return alarmed

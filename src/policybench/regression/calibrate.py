@@ -1,0 +1,113 @@
+"""`policybench calibrate`: prints the rule's error rates, on real runs and on synthetic scores."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from policybench.analysis.readers.score_tables import refuse_oversize
+from policybench.analysis.reading import read_results
+from policybench.analysis.results import Results, tabulate
+from policybench.errors import UsageError
+from policybench.regression.judging.cells import cell_keys
+from policybench.regression.judging.pairing import pair
+from policybench.regression.judging.random_scores import load_random_scores
+from policybench.regression.statistics.calibration import DESIGNS, SUITE_CELLS, measure_rates
+from policybench.regression.statistics.populations import SYNTHETIC, Population, resampled
+from policybench.storage.run_results import RunResult, untimed_curve
+
+MIN_REAL_RUNS = 10
+MAX_TRIALS = 20_000
+LEGEND = f"""\
+Each number is a percentage of the trials. These five are errors, and must stay within 5:
+  alarm    "regressed" although nothing has changed
+  suite    the same, in any cell of a suite of {SUITE_CELLS} cells
+  scaled   "pass" although every gain is 20% lower
+  failing  "pass" although 20% of the runs fail
+  paired   the same, where the runs that do not fail equal the baseline's
+These two are power, so higher is better:
+  pass     "pass" where nothing has changed
+  caught   "regressed" where every gain is 20% lower
+"""
+# The heading of each column, and the field of `MeasuredRates` that it shows.
+COLUMNS = {
+    "alarm": "false_alarm",
+    "suite": "suite_false_alarm",
+    "scaled": "scaled_passes",
+    "failing": "failing_passes",
+    "paired": "same_seeds_passes",
+    "pass": "unchanged_passes",
+    "caught": "scaled_regresses",
+}
+
+
+def calibrate(sources: Sequence[Path], task: str, anchors: Path | None, trials: int) -> int:
+    """Print a table for each population. Returns the exit code: 1 if an error rate is too high.
+
+    `task` is the task of any source that is a .txt file, which holds nothing but scores.
+    """
+    if trials > MAX_TRIALS:
+        raise UsageError(f"--trials is above the limit of {MAX_TRIALS:,}")
+    populations = _real_populations(sources, task, anchors) | SYNTHETIC
+    rows_too_high = _print_tables(populations, trials)
+    print(f"\nRows with an error rate over 5% by more than three standard errors: {rows_too_high}")
+    return 1 if rows_too_high else 0
+
+
+def _print_tables(populations: Mapping[str, Population], trials: int) -> int:
+    """Print each row as soon as it is measured. Returns how many had an error rate too high."""
+    print(LEGEND)
+    rows_too_high = 0
+    for name, population in populations.items():
+        print(name)
+        print(" " * 20 + "".join(f"{heading:>9}" for heading in COLUMNS))
+        for label, design in DESIGNS.items():
+            rates = measure_rates(population, design, trials)
+            row = "".join(f"{100 * getattr(rates, field):9.1f}" for field in COLUMNS.values())
+            if not rates.within_bounds(trials):
+                row += "  TOO HIGH"
+                rows_too_high += 1
+            print(f"  {label:18}{row}", flush=True)
+    return rows_too_high
+
+
+def _real_populations(
+    sources: Sequence[Path], task: str, anchors: Path | None
+) -> dict[str, Population]:
+    """A population for each algorithm and task of each source, by the title of its table."""
+    populations = {}
+    for source in sources:
+        is_list = source.suffix == ".txt"
+        results = _read_final_scores(source, task) if is_list else read_results([source])
+        random_scores = load_random_scores(set(results.runs["task"]), anchors)
+        for key in cell_keys(results):
+            # Paired with themselves, the runs are lined up just as they would be for a verdict.
+            cell = pair(results, results, key, random_scores)
+            name = f"{source}: {key}"
+            if cell.random_score is None:
+                raise UsageError(f"{name} has no random score; give it in a file with --anchors")
+            if not cell.comparable or len(cell.baseline.curves) < MIN_REAL_RUNS:
+                raise UsageError(
+                    f"{name} needs {MIN_REAL_RUNS} complete runs with the same evaluation steps"
+                )
+            gains = cell.gains(cell.baseline)
+            if gains.mean(axis=1).min() <= 0:
+                raise UsageError(f"{name} is no better than a random policy; leave it out")
+            populations[f"{name}, {cell.baseline.judged_runs} runs"] = resampled(gains)
+    return populations
+
+
+def _read_final_scores(path: Path, task: str) -> Results:
+    """The scores in a text file, each as a run with one evaluation."""
+    try:
+        refuse_oversize(path)
+        scores = np.array(path.read_text(encoding="utf-8-sig").split(), dtype=float)
+    except (OSError, ValueError, UsageError) as error:
+        raise UsageError(f"cannot read {path} as one score on each line: {error}") from None
+    if not len(scores) or not np.isfinite(scores).all():
+        raise UsageError(f"{path} must hold one finite score on each line")
+    runs = [
+        RunResult("scores", task, seed, steps=1, curve=untimed_curve(np.ones(1), np.array([score])))
+        for seed, score in enumerate(scores)
+    ]
+    return tabulate(runs)

@@ -1,0 +1,143 @@
+"""The verdict on each cell, and the overall verdict on a suite."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+
+import numpy as np
+
+from policybench.analysis.results import Results
+from policybench.regression.judging.cells import CellKey, PairedCell, cell_keys
+from policybench.regression.judging.effects import Effect, effects
+from policybench.regression.judging.pairing import pair
+from policybench.regression.statistics.rule import MIN_RUNS, Rule
+from policybench.regression.statistics.sample_size import SEED_COUNTS, seeds_needed
+
+
+class RegressionVerdict(StrEnum):
+    """The verdicts, listed from best to worst."""
+
+    IDENTICAL = "identical"
+    PASS = "pass"
+    INCONCLUSIVE = "inconclusive"
+    REGRESSED = "regressed"
+
+    @property
+    def exit_code(self) -> int:
+        return {RegressionVerdict.REGRESSED: 1, RegressionVerdict.INCONCLUSIVE: 3}.get(self, 0)
+
+
+@dataclass(frozen=True)
+class CellJudgement:
+    key: CellKey
+    verdict: RegressionVerdict
+    reason: str = ""
+    cell: PairedCell | None = None  # None if `regress` did not train the cell
+    effects: list[Effect] = field(default_factory=list)  # empty if the sides were not compared
+    seeds_needed: int | None = None  # set if more seeds would probably give a verdict
+
+
+@dataclass(frozen=True)
+class SuiteJudgement:
+    margin: float
+    judgements: list[CellJudgement]
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def verdict(self) -> RegressionVerdict:
+        """The worst verdict of any cell."""
+        best_to_worst = list(RegressionVerdict)
+        return max((each.verdict for each in self.judgements), key=best_to_worst.index)
+
+    @property
+    def seeds_needed(self) -> int | None:
+        """The seeds that would probably settle an inconclusive suite, if it lacks nothing else."""
+        if self.verdict != RegressionVerdict.INCONCLUSIVE:
+            return None
+        undecided = [each for each in self.judgements if each.verdict == self.verdict]
+        counts = [each.seeds_needed for each in undecided if each.seeds_needed]
+        return max(counts) if len(counts) == len(undecided) else None
+
+
+def judge_results(
+    baseline: Results, candidate: Results, random_scores: Mapping[str, float], margin: float
+) -> SuiteJudgement:
+    """Judge every cell of the baseline, with the seeds that the two sides have."""
+    keys = cell_keys(baseline)
+    cells = [pair(baseline, candidate, key, random_scores) for key in keys]
+    identical = {cell.key for cell in cells if is_identical(cell)}
+    judgements = [
+        CellJudgement(cell.key, RegressionVerdict.IDENTICAL, "equal seed for seed", cell)
+        if cell.key in identical
+        else judge_cell(cell, Rule(margin), tested_cells=len(cells) - len(identical))
+        for cell in cells
+    ]
+    new_keys = [key for key in cell_keys(candidate) if key not in keys]
+    notes = [f"{key} has no baseline and is not judged." for key in new_keys]
+    notes += [f"Baseline: {note}" for note in baseline.notes]
+    notes += [f"Candidate: {note}" for note in candidate.notes]
+    return SuiteJudgement(margin, judgements, notes)
+
+
+def is_identical(cell: PairedCell) -> bool:
+    """Whether the two sides have equal scores, seed for seed, and not merely by chance.
+
+    Different code can give equal scores, as when every run reaches the task's maximum. So the runs
+    must either be recorded as one experiment, or hold several curves that differ from each other.
+    """
+    before, after = cell.baseline.curves, cell.candidate.curves
+    if cell.gaps or not before.index.isin(after.index).all():
+        return False
+    experiments = cell.baseline.experiments
+    if experiments and experiments == cell.candidate.experiments:
+        # The candidate may have further seeds of the same experiment, which are no change.
+        return np.array_equal(before, after.loc[before.index])
+    return len(before.drop_duplicates()) >= MIN_RUNS and np.array_equal(before, after)
+
+
+def judge_cell(cell: PairedCell, rule: Rule, tested_cells: int) -> CellJudgement:
+    """The verdict on one cell. The rule's alarm level is divided among `tested_cells` cells."""
+    inconclusive = CellJudgement(
+        cell.key, RegressionVerdict.INCONCLUSIVE, "; ".join(cell.gaps), cell
+    )
+    if not cell.comparable or cell.candidate.judged_runs == 0:
+        return inconclusive
+    inconclusive = replace(inconclusive, effects=effects(cell, rule.margin))
+
+    if min(cell.baseline.judged_runs, cell.candidate.judged_runs) >= MIN_RUNS:
+        if cell.random_score is None:
+            # The margin is a share of a gain that is unknown here, so only an alarm is possible.
+            rule = replace(rule, margin=0, pass_level=0)
+        # The rule judges many trials at once, and a real comparison is a single trial.
+        baseline = cell.gains(cell.baseline)[np.newaxis]
+        candidate = cell.gains(cell.candidate)[np.newaxis]
+        decision = rule.decide(baseline, candidate, tested_cells)
+        if decision.passed.item() and not cell.gaps:
+            return replace(inconclusive, verdict=RegressionVerdict.PASS)
+        if decision.regressed.item():
+            [alarms] = rule.alarms(baseline, candidate, tested_cells)
+            lower = [name for name, alarm in zip(cell.measures, alarms, strict=True) if alarm]
+            reason = "; ".join([f"lower {' and '.join(lower)}", *cell.gaps])
+            return replace(inconclusive, verdict=RegressionVerdict.REGRESSED, reason=reason)
+
+    if cell.gaps:
+        return inconclusive
+    if cell.random_score is None:
+        reason = "a pass needs the task's random score; give it in a file with --anchors"
+        return replace(inconclusive, reason=reason)
+    needed = seeds_needed(
+        cell.gains(cell.baseline), cell.gains(cell.candidate), rule.margin, tested_cells
+    )
+    return replace(inconclusive, reason=_advice(inconclusive.effects, needed), seeds_needed=needed)
+
+
+def _advice(cell_effects: list[Effect], seeds: int | None) -> str:
+    """What the user can do about a cell whose evidence is complete, yet settles nothing."""
+    if any(effect.share is None for effect in cell_effects):
+        return "the baseline is not clearly better than a random policy; train it for longer"
+    if seeds:
+        return f"about {seeds} seeds on each side would probably settle it"
+    return (
+        f"even {max(SEED_COUNTS)} seeds on each side would probably not settle it; "
+        "try a wider --margin"
+    )

@@ -1,0 +1,39 @@
+"""The text of verdict.json. Users' scripts read it, so its keys must not change."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from policybench.regression.checkouts.speed import SpeedComparison
+from policybench.regression.judging.verdicts import CellJudgement, SuiteJudgement
+from policybench.regression.presentation.summary import seed_counts
+
+FORMAT = 1
+
+
+def verdict_json(suite: SuiteJudgement, speeds: Sequence[SpeedComparison]) -> str:
+    record = {
+        "format": FORMAT,
+        "verdict": suite.verdict,
+        "margin": suite.margin,
+        "seeds_needed": suite.seeds_needed,
+        "cells": [_cell_record(judgement) for judgement in suite.judgements],
+        "slowdown": any(speed.slowdown for speed in speeds) if speeds else None,
+        "speeds": [asdict(speed) for speed in speeds],
+        "notes": suite.notes,
+    }
+    return json.dumps(record, indent=1, allow_nan=False)
+
+
+def _cell_record(judgement: CellJudgement) -> dict[str, Any]:
+    return {
+        "algorithm": judgement.key.algorithm,
+        "task": judgement.key.task,
+        "verdict": judgement.verdict,
+        "reason": judgement.reason,
+        "seeds": seed_counts(judgement),
+        "seeds_needed": judgement.seeds_needed,
+        "random": judgement.cell.random_score if judgement.cell else None,
+        "effects": [asdict(effect) for effect in judgement.effects],
+    }

@@ -1,0 +1,101 @@
+"""`policybench regress`: judges whether the working tree is worse than a commit or a baseline."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from policybench.analysis.anchors import load_anchors
+from policybench.analysis.reading import read_results
+from policybench.analysis.results import Results
+from policybench.errors import UsageError
+from policybench.regression.checkouts import git
+from policybench.regression.checkouts.sequential import judge_in_rounds
+from policybench.regression.checkouts.sides import StoredSide, TrainedSide, suite_of
+from policybench.regression.checkouts.speed import compare_speeds
+from policybench.regression.checkouts.trees import SuiteSelection, export_tree, open_tree
+from policybench.regression.judging.random_scores import load_random_scores
+from policybench.regression.judging.verdicts import RegressionVerdict
+from policybench.regression.presentation.output import present
+from policybench.regression.statistics.rule import MIN_RUNS
+
+CACHE = Path("results/runs/.regress")  # within the repository
+
+
+@dataclass(frozen=True)
+class RegressRequest:
+    base: str  # a git ref, or the path of stored results
+    suite: str | None
+    algorithms: list[str] | None
+    tasks: list[str] | None
+    max_seeds: int
+    workers: int | None
+    margin: float
+    anchors: Path | None
+    out: Path
+    as_json: bool
+
+
+def regress(request: RegressRequest) -> int:
+    """Train, judge and time the working tree, and report on it. Returns the verdict's exit code."""
+    _check(request)
+    root = git.repository_root() or Path.cwd()
+    origin = _find_base(request.base)
+    suite = request.suite or suite_of(origin if isinstance(origin, Results) else None)
+    selection = SuiteSelection(suite, request.algorithms, request.tasks)
+
+    # SIGTERM now acts like Ctrl-C: it leaves the `with` below, which stops both sides' trainers.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with (
+        open_tree("working tree", root, root, selection) as working_tree,
+        _open_base(origin, root, selection, request.workers) as base,
+    ):
+        candidate = TrainedSide(working_tree, root / CACHE, request.workers)
+        if set(base.keys).isdisjoint(candidate.keys):
+            raise UsageError(
+                f"{request.base} has none of the algorithms and tasks of the suite {suite}; "
+                "choose another with --suite"
+            )
+        random_scores = load_random_scores({key.task for key in base.keys}, request.anchors)
+        judgement = judge_in_rounds(
+            base, candidate, random_scores, request.margin, request.max_seeds
+        )
+        speeds = []
+        if isinstance(base, TrainedSide) and judgement.verdict != RegressionVerdict.REGRESSED:
+            speeds = compare_speeds(judgement, base.tree, working_tree)
+    present(judgement, request.out, request.as_json, speeds)
+    return judgement.verdict.exit_code
+
+
+def _check(request: RegressRequest) -> None:
+    """Refuse bad options now, before any time is spent on planning or training."""
+    if request.max_seeds < MIN_RUNS:
+        raise UsageError(f"--max-seeds must be at least {MIN_RUNS}")
+    if request.out.is_file():
+        raise UsageError(f"{request.out} is a file, not a folder; choose another --out")
+    load_anchors(request.anchors)  # raises if the file is missing or invalid
+
+
+def _find_base(name: str) -> str | Results:
+    """The hash of the commit that has this name, or else the results that are stored there."""
+    if commit := git.find_commit(name):
+        return commit
+    if not Path(name).exists():
+        raise UsageError(f"--base {name} is neither a git commit here nor a folder of results")
+    return read_results([Path(name)])
+
+
+@contextmanager
+def _open_base(
+    origin: str | Results, root: Path, selection: SuiteSelection, workers: int | None
+) -> Iterator[TrainedSide | StoredSide]:
+    if isinstance(origin, Results):
+        yield StoredSide(origin, selection)
+        return
+    with TemporaryDirectory() as scratch:
+        folder = Path(scratch).resolve() / "base"
+        export_tree(origin, root, folder, selection.suite)
+        with open_tree("base", folder, root, selection) as tree:
+            yield TrainedSide(tree, root / CACHE, workers)
