@@ -8,21 +8,23 @@ from scipy import stats
 
 from policybench.experiments.loading import load_algorithm, make_config
 from policybench.experiments.sources import algorithm_sources
-from policybench.reproduction.claims import Published, load_claims, select
+from policybench.reproduction.claim_files import load_claims
+from policybench.reproduction.claims import PublishedScore, select
 from policybench.reproduction.curves import published_curve
 from policybench.reproduction.downloads import fetch
-from policybench.reproduction.evidence import training_curve
-from policybench.reproduction.judging import Judgement
+from policybench.reproduction.evidence import saved_runs, training_curve
+from policybench.reproduction.judging import ClaimJudgement, judge
 from policybench.reproduction.overlay import overlay
-from policybench.reproduction.verdicts import compare
+from policybench.reproduction.verdicts import compare_scores
 from policybench.storage.run_results import RunResult
 
+SAVED_TABLES = Path(__file__).parents[2] / "results/reproduce"
 UPSTREAM = Path(__file__).parents[3] / "shared/published/upstream"
 CLAIMS = {claim.id: claim for claim in load_claims()}
 
 
 def published(mean, spread, seeds):
-    return Published(task="T-v0", mean=mean, spread=spread, seeds=seeds)
+    return PublishedScore(task="T-v0", mean=mean, spread=spread, seeds=seeds)
 
 
 def test_the_verdict_is_scipys_welch_test_and_agrees_with_the_interval():
@@ -31,7 +33,7 @@ def test_the_verdict_is_scipys_welch_test_and_agrees_with_the_interval():
         mean, spread = random.choice([-100, 100]), random.uniform(1, 20)
         seeds = int(random.integers(3, 11))
         ours = random.normal(mean + random.normal(0, 20), random.uniform(1, 20), 5)
-        found = compare(ours.tolist(), published(mean, spread, seeds))
+        found = compare_scores(ours.tolist(), published(mean, spread, seeds))
         test = stats.ttest_ind_from_stats(
             ours.mean(), ours.std(ddof=1), 5, mean, spread, seeds, equal_var=False
         )
@@ -46,15 +48,15 @@ def test_the_verdict_is_scipys_welch_test_and_agrees_with_the_interval():
 
 def test_against_an_exact_score_the_interval_is_students():
     # Mean 3, standard error √0.5, and t = 2.7764 at 4 degrees of freedom.
-    found = compare([1, 2, 3, 4, 5], published(10, 0, 3))
+    found = compare_scores([1, 2, 3, 4, 5], published(10, 0, 3))
     assert found.interval == pytest.approx((0.10368, 0.49632), abs=1e-5)
 
 
 def test_no_spread_and_a_mean_near_zero():
-    assert compare([500, 500], published(500, 0, 3)).verdict == "consistent"
-    assert compare([499, 499], published(500, 0, 3)).verdict == "below"
-    assert compare([1, 2], published(1, 10, 3)).interval is None
-    assert compare([1, 2], published(0, 10, 3)).ratio is None
+    assert compare_scores([500, 500], published(500, 0, 3)).verdict == "consistent"
+    assert compare_scores([499, 499], published(500, 0, 3)).verdict == "below"
+    assert compare_scores([1, 2], published(1, 10, 3)).interval is None
+    assert compare_scores([1, 2], published(0, 10, 3)).ratio is None
 
 
 @pytest.mark.parametrize(("share", "label"), [(0.7, "consistent, at 70%"), (0.9, "consistent")])
@@ -64,7 +66,9 @@ def test_the_overlay_names_a_shortfall_that_passes_the_test(share, label):
     scores = [share * published.mean + offset for offset in (-500, 500)]
     curves = [np.array([[steps, score, 0]]) for score in scores]
     runs = [RunResult(claim.id, claim.entry.task, seed, steps, curves[seed]) for seed in (0, 1)]
-    figure = overlay([Judgement(claim, runs, scores, compare(scores, published))], {claim.id: None})
+    figure = overlay(
+        [ClaimJudgement(claim, runs, scores, compare_scores(scores, published))], {claim.id: None}
+    )
     assert [text.get_text() for text in figure.axes[0].texts] == [label]
 
 
@@ -82,6 +86,14 @@ def test_the_built_in_claims_have_valid_settings_and_costs():
     for claim in CLAIMS.values():
         make_config(load_algorithm(algorithm_sources(claim.algorithm)), claim.settings, claim.id)
         assert claim.hours_per_run
+
+
+def test_the_committed_runs_still_match_every_standard_claim():
+    # Renaming an option, changing a default or rewording a metric would leave a claim "not run".
+    runs = saved_runs(SAVED_TABLES)
+    for claim in select([*CLAIMS.values()], []):
+        judgement = judge(claim, runs)
+        assert judgement.comparison, f"{claim.id}: {judgement.reason}"
 
 
 @pytest.mark.skipif(not UPSTREAM.is_dir(), reason="needs a copy of the authors' curve files")

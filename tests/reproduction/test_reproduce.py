@@ -5,6 +5,7 @@ import hashlib
 import http.server
 import io
 import json
+import re
 import shutil
 import threading
 from pathlib import Path
@@ -15,7 +16,7 @@ import pytest
 
 from policybench.cli import main
 from policybench.reproduction import evidence
-from policybench.reproduction.claims import load_claims
+from policybench.reproduction.claim_files import load_claims
 from policybench.reproduction.curves import published_curve
 
 CLAIMS = """
@@ -180,7 +181,42 @@ def test_failed_and_stale_runs_are_named(reproduce, runs):
         path.write_text(json.dumps(record))
     output = reproduce("--no-train", code=1)
     assert "seed 1: failed" in output
-    assert "evaluated: Stale" in output
+    assert "since the runs of evaluated were made" in output
+
+
+@pytest.mark.parametrize(
+    ("stale", "named"),
+    [([], None), (["trained"], "trained"), (["trained", "evaluated"], "all 2 judged claims")],
+)
+def test_one_note_names_the_stale_claims_and_their_verdicts_stay(reproduce, runs, stale, named):
+    for claim in stale:
+        for path in (runs / claim).rglob("run.json"):
+            path.write_text(json.dumps(json.loads(path.read_text()) | {"code": "older"}))
+    output = reproduce("--no-train", code=1)
+    for text in (output, Path("reports/local/reproduce/report.md").read_text()):
+        assert re.findall("Stale: .* the runs of (.*) were made", text) == (
+            [named] if named else []
+        )
+        assert "1 below, 1 consistent" in text
+
+
+def test_a_shared_difference_goes_to_the_claims_on_its_algorithms(reproduce):
+    own = 'algorithm = "a2c"\ndifferences = ["Its own."]\n'
+    shared = """
+[[differences]]
+algorithms = ["ppo", "a2c"]
+text = "Of both."
+[[differences]]
+algorithms = ["ppo"]
+text = "Of one."
+"""
+    Path("claims.toml").write_text(CLAIMS + own + shared)
+    reproduce("trained", "extra", "--no-train", code=3)
+    claims = {claim.id: claim for claim in load_claims(Path("claims.toml"))}
+    assert claims["trained"].differences == ("Of both.", "Of one.")
+    assert claims["extra"].differences == ("Of both.", "Its own.")
+    report = Path("reports/local/reproduce/report.md").read_text()
+    assert "Differs from the source: Of one." in report
 
 
 @pytest.mark.parametrize(
@@ -193,6 +229,11 @@ def test_failed_and_stale_runs_are_named(reproduce, runs):
         ("seeds = 2", "seeds = 1", "seeds"),
         ("standard = false", 'curves = "lost.csv"', "lost.csv does not exist"),
         ("standard = false", 'preset = "td3_paper"', "no settings for ppo"),
+        (
+            "[claims.extra]",
+            '[[differences]]\nalgorithms = ["pop"]\ntext = "A."\n[claims.extra]',
+            "differences: unknown algorithm 'pop'",
+        ),
         ("epochs = 1", "epoch = 1", "the nearest is 'epochs'"),
     ],
 )

@@ -1,36 +1,31 @@
-"""A claim: a published score, and the experiment that should give it again."""
+"""A claim is a published score, together with the experiment that should give it again."""
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from policybench.errors import UsageError, unknown
-from policybench.experiments.presets import load_preset, settings_for
-from policybench.experiments.sources import resolve_algorithm
 from policybench.experiments.suites import Count
-from policybench.files import read_toml
-from policybench.paths import BENCHMARKS
-from policybench.validation import Table, validate
+from policybench.validation import Table
 
-EVALUATIONS = 10
-Seeds = Annotated[int, Field(ge=2, le=1000)]  # one seed has no spread to test with
-Checksum = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+DEFAULT_EVALUATIONS = 10
+SeedCount = Annotated[int, Field(ge=2, le=1000)]  # one seed has no spread to test with
 
 
-class Published(Table):
+class PublishedScore(Table):
     task: str
     mean: float
     spread: Annotated[float, Field(ge=0)]  # the standard deviation across seeds
-    seeds: Seeds
+    seeds: SeedCount
 
 
-class Entry(Table):
+class ClaimEntry(Table):
+    """A claim as it is written in its file. docs/reproduction.md explains each key."""
+
     source: str
     citation: str
     algorithm: str
@@ -38,14 +33,14 @@ class Entry(Table):
     settings: dict[str, Any] = Field(default_factory=dict)
     task: str
     steps: Count
-    seeds: Seeds = 5
+    seeds: SeedCount = 5
     metric: Literal["evaluation", "training"]
-    last: Count | None = None  # evaluations, or training episodes, that the score averages
-    last_steps: Count | None = None  # or else: the training episodes that end in so many steps
+    last: Count | None = None  # the score is the mean of this many evaluations or training episodes
+    last_steps: Count | None = None  # or of the training episodes that end in this many last steps
     eval_every: Count | None = None
     eval_episodes: Count = 10
     eval_actions: Literal["deterministic", "sampled"] = "deterministic"
-    published: Published
+    published: PublishedScore
     curves: str | None = None
     series: str | None = None
     differences: tuple[str, ...] = ()
@@ -68,113 +63,81 @@ class Entry(Table):
         return self
 
 
-class ClaimsFile(Table):
-    shared: dict[str, Any] = Field(default_factory=dict)
-    claims: Annotated[dict[str, dict[str, Any]], Field(min_length=1)]
-    # By "owner/repository/commit/folder", then by the path in that folder.
-    checksums: dict[str, dict[str, Checksum]] = Field(default_factory=dict)
-
-
 @dataclass(frozen=True)
 class Claim:
+    """A claim's entry, together with the preset and the files that it refers to."""
+
     id: str
-    entry: Entry
+    entry: ClaimEntry
     algorithm: str  # a built-in name, or the absolute path of a file
-    settings: dict[str, Any]
-    pinned_curves: dict[str, str]  # the checksum of each upstream file
-    own_curves: Path | None
+    settings: dict[str, Any]  # the preset's, overridden by the entry's own
+    differences: tuple[str, ...]  # those that its file lists for its algorithm, then its own
+    pinned_curves: dict[str, str]  # a checksum for each "owner/repository/commit/path"
+    own_curves: Path | None  # a file beside the claims, which needs no checksum
 
     @property
-    def protocol(self) -> dict[str, Any]:
-        """How its runs are evaluated, under the names that a run records."""
+    def evaluation_settings(self) -> dict[str, Any]:
+        """How the claim's runs are evaluated, under the names that a run's record uses."""
         entry = self.entry
-        every = math.ceil(entry.steps / EVALUATIONS) if entry.metric == "evaluation" else None
+        if entry.eval_every:
+            eval_every = min(entry.eval_every, entry.steps)
+        elif entry.metric == "evaluation":
+            eval_every = math.ceil(entry.steps / DEFAULT_EVALUATIONS)
+        else:
+            eval_every = entry.steps  # a training metric has no use for evaluations
         return {
-            "eval_every": min(entry.eval_every or every or entry.steps, entry.steps),
+            "eval_every": eval_every,
             "eval_episodes": entry.eval_episodes,
             "eval_actions": entry.eval_actions,
         }
 
     @property
-    def metric(self) -> str:
+    def metric_description(self) -> str:
+        """What the score of a run is, in words.
+
+        Saved tables store the first two phrases to record how training episodes were averaged.
+        Rewording them would make the saved runs of such claims count as different ones.
+        """
         entry = self.entry
         if entry.last_steps:
             return f"mean of the training episodes of the last {entry.last_steps:,} steps"
         if entry.metric == "training":
             return f"mean of the last {entry.last} training episodes"
         episodes = f"{entry.eval_episodes} episodes, {entry.eval_actions} actions"
-        if (entry.last or 1) == 1:
+        if entry.last in (None, 1):
             return f"last evaluation ({episodes})"
         return f"mean of the last {entry.last} evaluations, {entry.eval_every:,} apart ({episodes})"
 
     @property
     def hours_per_run(self) -> float | None:
+        """The rough cost of one run in core-hours, if the claim states a cost."""
         rate = self.entry.hours_per_million
-        return rate and rate * self.entry.steps / 1e6
-
-
-def describe(claim: Claim) -> str:
-    entry, hours = claim.entry, claim.hours_per_run
-    cost = f"roughly {rough(hours * entry.seeds)} core-hours" if hours else "cost unknown"
-    runs = f"{entry.seeds} seeds of {entry.steps:,} steps"
-    return f"{claim.id:<32}  {runs}, {cost}{'' if entry.standard else '; runs only when named'}"
-
-
-def rough(hours: float) -> str:
-    """To two significant digits, without an exponent."""
-    return f"{float(f'{hours:.2g}'):f}".rstrip("0").rstrip(".")
-
-
-def load_claims(file: Path | None = None) -> list[Claim]:
-    """The claims in a user's file, or else the built-in ones."""
-    paths = [file] if file else sorted((BENCHMARKS / "claims").glob("*.toml"))
-    claims = [claim for path in paths for claim in _read(path)]
-    if len({claim.id.lower() for claim in claims}) < len(claims):
-        raise UsageError("two claims have the same id; give each one of its own")
-    return claims
+        return None if rate is None else rate * self.entry.steps / 1e6
 
 
 def select(claims: Sequence[Claim], ids: Sequence[str]) -> list[Claim]:
-    """Those named, or else the standard ones."""
+    """The claims with these ids, or the standard claims if no id is given."""
+    if not ids:
+        standard = [claim for claim in claims if claim.entry.standard]
+        if not standard:
+            raise UsageError("no claim is standard; name those to run")
+        return standard
     by_id = {claim.id: claim for claim in claims}
     for name in ids:
         if name not in by_id:
             raise unknown("claim", name, by_id)
-    chosen = [by_id[name] for name in dict.fromkeys(ids)] or [c for c in claims if c.entry.standard]
-    if not chosen:
-        raise UsageError("no claim is standard; name those to run")
-    return chosen
+    return [by_id[name] for name in dict.fromkeys(ids)]
 
 
-def _read(path: Path) -> list[Claim]:
-    file = validate(ClaimsFile, read_toml(path), str(path))
-    claims = []
-    for name, table in file.claims.items():
-        entry = validate(Entry, file.shared | table, f"{path}: claim {name!r}")
-        try:
-            claims.append(_resolve(name, entry, file, path.parent))
-        except UsageError as error:
-            raise UsageError(f"{path}: claim {name!r}: {error}") from None
-    return claims
+def describe(claim: Claim) -> str:
+    """The claim's line in the output of `reproduce --list`."""
+    entry, hours = claim.entry, claim.hours_per_run
+    cost = f"roughly {rough(hours * entry.seeds)} core-hours" if hours else "cost unknown"
+    remark = "" if entry.standard else "; runs only when named"
+    return f"{claim.id:<32}  {entry.seeds} seeds of {entry.steps:,} steps, {cost}{remark}"
 
 
-def _resolve(name: str, entry: Entry, file: ClaimsFile, folder: Path) -> Claim:
-    if not re.fullmatch(r"\w[\w.-]*", name):
-        raise UsageError("an id holds only letters, digits, '_', '.' and '-'")
-    algorithm = resolve_algorithm(entry.algorithm, folder)
-    settings = {}
-    if entry.preset:
-        preset, stem = load_preset(entry.preset, folder).settings, Path(algorithm).stem
-        if stem not in preset:
-            raise UsageError(f"the preset {entry.preset} has no settings for {stem}")
-        settings = settings_for([preset], [stem], entry.task)
-    pinned = {
-        f"{root}/{path}": checksum
-        for root, checksums in file.checksums.items()
-        for path, checksum in checksums.items()
-        if entry.curves and fnmatchcase(path, entry.curves)
-    }
-    own = folder / entry.curves if entry.curves and not pinned else None
-    if own and not own.is_file():
-        raise UsageError(f"curves names no file under [checksums], and {own} does not exist")
-    return Claim(name, entry, algorithm, settings | entry.settings, pinned, own)
+def rough(hours: float) -> str:
+    """The number rounded to two significant digits, and written without an exponent."""
+    rounded = float(f"{hours:.2g}")
+    return f"{rounded:f}".rstrip("0").rstrip(".")

@@ -1,4 +1,4 @@
-"""Upstream curve files: pinned by checksum, kept in the cache, and fetched only on request."""
+"""Fetches the authors' curve files on request, and caches each under its checksum."""
 
 import hashlib
 import http.client
@@ -16,13 +16,16 @@ TIMEOUT_SECONDS = 30
 
 
 def cached(checksum: str) -> Path | None:
-    """The file with this content, if the cache has it whole."""
-    path = _place(checksum)
+    """The cached file with this checksum, or None if it is missing or damaged."""
+    path = _cache_path(checksum)
     return path if path.is_file() and _sha256(path.read_bytes()) == checksum else None
 
 
 def fetch(origin: str, name: str, checksum: str) -> None:
-    """Bring `owner/repository/commit/path` into the cache, from an address or a folder."""
+    """Bring a file into the cache, unless it is there already.
+
+    `origin` is an address or a folder, and `name` has the form "owner/repository/commit/path".
+    """
     if cached(checksum):
         return
     remote = origin.startswith(("http://", "https://"))
@@ -33,7 +36,7 @@ def fetch(origin: str, name: str, checksum: str) -> None:
             if remote
             else Path(place).expanduser().open("rb")
         ) as file:
-            content = file.read(MAX_BYTES + 1)
+            content = file.read(MAX_BYTES + 1)  # one byte more shows that the file is too large
     except (OSError, ValueError, http.client.HTTPException) as error:
         cause = getattr(error, "strerror", None) or getattr(error, "reason", error)
         raise UsageError(
@@ -44,12 +47,12 @@ def fetch(origin: str, name: str, checksum: str) -> None:
         raise UsageError(f"{place} is larger than the limit of 50 MB for a curve file")
     if _sha256(content) != checksum:
         raise UsageError(f"{place} does not have the pinned checksum; use an unaltered copy")
-    _place(checksum).parent.mkdir(parents=True, exist_ok=True)
-    with replacing(_place(checksum)) as draft:
+    _cache_path(checksum).parent.mkdir(parents=True, exist_ok=True)
+    with replacing(_cache_path(checksum)) as draft:
         draft.write(content)
 
 
-def _place(checksum: str) -> Path:
+def _cache_path(checksum: str) -> Path:
     return cache_folder() / "curves" / checksum
 
 

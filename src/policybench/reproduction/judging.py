@@ -1,4 +1,4 @@
-"""Gives a claim its verdict, if the runs at hand are all of it and nothing else."""
+"""Gives a claim its verdict, after checking that the runs are complete and are what it asks for."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,72 +9,88 @@ from policybench.experiments import sources
 from policybench.experiments.identity import is_stale
 from policybench.experiments.loading import config_values, load_algorithm, make_config
 from policybench.experiments.task_checks import check_task
-from policybench.reproduction.claims import Claim
-from policybench.reproduction.verdicts import NOT_RUN, Comparison, compare
+from policybench.reproduction.claims import Claim, ClaimEntry
+from policybench.reproduction.verdicts import ClaimVerdict, ScoreComparison, compare_scores
 from policybench.storage.records import Provenance, Status
-from policybench.storage.run_results import RunResult
+from policybench.storage.run_results import CURVE_COLUMNS, RunResult
 
 
 @dataclass(frozen=True)
-class Judgement:
+class ClaimJudgement:
     claim: Claim
-    runs: Sequence[RunResult] = ()  # those that the verdict rests on
-    scores: Sequence[float] = ()
-    comparison: Comparison | None = None
-    reason: str = ""  # why there is no verdict, where there are runs
-    failed: bool = False
-    stale: bool = False
+    # A claim that is "not run" has no runs, scores or comparison here.
+    runs: Sequence[RunResult] = ()
+    scores: Sequence[float] = ()  # one for each run
+    comparison: ScoreComparison | None = None
+    reason: str = ""  # why the claim is "not run" although it has stored runs
+    failed: bool = False  # whether the training of one of its runs failed
+    stale: bool = False  # whether the code or libraries have changed since the runs were made
 
     @property
     def records(self) -> list[Provenance]:
         return [run.provenance for run in self.runs if run.provenance]
 
     @property
-    def verdict(self) -> str:
-        return self.comparison.verdict if self.comparison else NOT_RUN
+    def verdict(self) -> ClaimVerdict:
+        return self.comparison.verdict if self.comparison else ClaimVerdict.NOT_RUN
 
 
-def judge(claim: Claim, runs: Sequence[RunResult]) -> Judgement:
+def judge(claim: Claim, stored: Sequence[RunResult]) -> ClaimJudgement:
+    """Judge a claim on its own runs among `stored`, which may also hold those of other claims."""
     entry = claim.entry
-    runs = [run for run in runs if run.algorithm == claim.id and run.seed < entry.seeds]
-    runs = sorted(runs, key=lambda run: run.seed)
+    # A claim's runs are labelled with its id.
+    runs = [run for run in stored if run.algorithm == claim.id and run.seed < entry.seeds]
+    runs.sort(key=lambda run: run.seed)
     if not runs:
-        return Judgement(claim)
+        return ClaimJudgement(claim)
+
     code = sources.algorithm_sources(claim.algorithm)
     config = config_values(make_config(load_algorithm(code), claim.settings, claim.id))
-    if differing := sorted({name for run in runs for name in _differences(claim, config, run)}):
-        reason = f"the stored runs differ from the claim in {', '.join(differing)}"
-        return Judgement(claim, reason=reason)
+    if mismatches := sorted({name for run in runs for name in _mismatches(run, claim, config)}):
+        reason = f"the stored runs differ from the claim in {', '.join(mismatches)}"
+        return ClaimJudgement(claim, reason=reason)
     if len({run.experiment for run in runs}) > 1:
-        return Judgement(claim, reason="the stored runs are of different experiments")
-    complete = {run.seed for run in runs if run.status == Status.COMPLETE}
-    if len(complete) < entry.seeds or len(runs) > entry.seeds:
-        reasons = [f"{len(complete)} of {entry.seeds} seeds are complete"]
+        return ClaimJudgement(claim, reason="the stored runs are of different experiments")
+
+    complete_seeds = {run.seed for run in runs if run.status == Status.COMPLETE}
+    if len(complete_seeds) < entry.seeds or len(runs) > entry.seeds:
+        reasons = [f"{len(complete_seeds)} of {entry.seeds} seeds are complete"]
         reasons += [
             f"seed {run.seed}: {run.status_text}" for run in runs if run.status != Status.COMPLETE
         ]
         failed = any(run.status == Status.FAILED for run in runs)
-        return Judgement(claim, reason="; ".join(reasons), failed=failed)
-    # A point of a training curve is already a mean over episodes.
-    points = (entry.last or 1) if entry.metric == "evaluation" else 1
-    scores = [float(run.curve[-points:, 1].mean()) for run in runs]
-    provenance = runs[0].provenance
+        return ClaimJudgement(claim, reason="; ".join(reasons), failed=failed)
+
+    scores = [_score(run, entry) for run in runs]
+    provenance = runs[0].provenance  # all the runs are of one experiment, so any of them will do
     assert provenance is not None
     stale = is_stale(provenance, claim.algorithm, check_task(entry.task).source)
-    return Judgement(claim, runs, scores, compare(scores, entry.published), stale=stale)
+    return ClaimJudgement(claim, runs, scores, compare_scores(scores, entry.published), stale=stale)
 
 
-def _differences(claim: Claim, config: dict[str, Any], run: RunResult) -> list[str]:
+def _score(run: RunResult, entry: ClaimEntry) -> float:
+    returns = run.curve[:, CURVE_COLUMNS.index("return")]
+    if entry.metric == "training":
+        return float(returns[-1])  # each point of a training curve is already a mean of episodes
+    evaluations = entry.last or 1
+    return float(returns[-evaluations:].mean())
+
+
+def _mismatches(run: RunResult, claim: Claim, config: dict[str, Any]) -> list[str]:
+    """The names of everything in which a run is not what the claim asks for.
+
+    `config` holds the value of every option of the algorithm, as the claim would train it today.
+    """
     entry, record = claim.entry, run.provenance
     if record is None:
         return ["their origin, which is not recorded"]
-    wanted = {"task": entry.task, "steps": entry.steps} | claim.protocol
+    wanted = {"task": entry.task, "steps": entry.steps} | claim.evaluation_settings
     names = [name for name, value in wanted.items() if getattr(record, name) != value]
     if Path(record.algorithm).name != Path(claim.algorithm).name:
         names.append("algorithm")
-    averaged = claim.metric if entry.metric == "training" else None
-    if run.status == Status.COMPLETE and record.context.metric != averaged:
+    averaging = claim.metric_description if entry.metric == "training" else None
+    if run.status == Status.COMPLETE and record.context.metric != averaging:
         names.append("metric")
-    # An option that the algorithm has gained since counts only if the claim sets it.
-    was = record.config
-    return names + [name for name in {*was, *claim.settings} if was.get(name) != config.get(name)]
+    # An option that was added to the algorithm after the run counts only if the claim sets it.
+    options = {*record.config, *claim.settings}
+    return names + [name for name in options if record.config.get(name) != config.get(name)]

@@ -1,4 +1,4 @@
-"""The page of verdicts, with the overlay and each claim's provenance."""
+"""The report: the verdicts, our curves over the published ones, and how each claim was run."""
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,96 +7,119 @@ from pathlib import Path
 import pandas as pd
 
 from policybench.reporting.page import Page
-from policybench.reproduction.claims import rough
-from policybench.reproduction.curves import Curve
-from policybench.reproduction.judging import Judgement
+from policybench.reproduction.claims import Claim, rough
+from policybench.reproduction.curves import MeanCurve
+from policybench.reproduction.judging import ClaimJudgement
 from policybench.reproduction.overlay import overlay
 from policybench.reproduction.summary import (
     count_verdicts,
-    of_interest,
+    format_score,
     remarks,
-    score,
+    shown_in_full,
+    staleness_note,
     verdict_table,
 )
 from policybench.reproduction.verdicts import LEVEL
+from policybench.storage.records import Provenance
 
 METHOD = (
-    f"The verdict is that of Welch's t-test, two-sided at {LEVEL:.0%}, on our seeds' scores and "
-    "the published mean, standard deviation and seed count. The ratio is our mean over theirs, "
-    f"with Fieller's {1 - LEVEL:.0%} interval. Consistent means that the test finds no difference, "
-    "not that there is none: the interval shows how large one could be. Each claim is tested "
-    f"alone, so one in {2 / LEVEL:.0f} exact reproductions comes out below by chance."
+    f"Each verdict comes from Welch's t-test, two-sided at {LEVEL:.0%}, which compares our seeds' "
+    "scores with the published mean, standard deviation and seed count. The ratio is our mean "
+    f"divided by theirs, with Fieller's {1 - LEVEL:.0%} interval. Consistent means that the test "
+    "finds no difference, not that there is none: the interval shows how large one could be. Each "
+    f"claim is tested alone, so one in {2 / LEVEL:.0f} exact reproductions comes out below by "
+    "chance."
 )
-CAPTION = (
-    "Mean and standard deviation across seeds. The two points to the right of each curve are the "
-    "scores that the verdict compares, both at the curve's last step."
+OVERLAY_CAPTION = (
+    "Each curve is a mean across seeds, with a band of one standard deviation. The two points to "
+    "the right of the curves are the scores that the verdict compares. Both belong to the last "
+    "step."
 )
 
 
 def write_report(
-    judgements: Sequence[Judgement], curves: Mapping[str, Curve | None], out: Path
+    judgements: Sequence[ClaimJudgement], curves: Mapping[str, MeanCurve | None], out: Path
 ) -> Path:
+    """Write the report into the folder `out`, and return the path of its index.html.
+
+    `curves` holds each claim's published curve, by the claim's id.
+    """
     page = Page("Published results, reproduced")
-    judged = [judgement for judgement in judgements if judgement.comparison]
-    shown = of_interest(judgements) or judgements
+    shown = shown_in_full(judgements)
     page.text(f"Verdicts: {count_verdicts(shown)}.")
-    if judged:
-        page.figure(overlay(judged, curves), "overlay", _caption(judged, curves))
+    if note := staleness_note(shown):
+        page.text(note)
+    if judged := [each for each in judgements if each.comparison]:
+        caption = _overlay_caption([each.claim for each in judged], curves)
+        page.figure(overlay(judged, curves), "overlay", caption)
     caption = "Mean ± standard deviation across seeds (number of seeds)."
     page.table(verdict_table(shown), caption, "verdicts")
     page.text(METHOD)
+
     page.heading("The claims")
     for judgement in shown:
-        page.heading(f"{judgement.claim.id}: {judgement.verdict}", 3)
+        page.heading(f"{judgement.claim.id}: {judgement.verdict}", level=3)
         page.bullets(_details(judgement))
         if judgement.records and (command := judgement.records[0].context.command):
             page.code(shlex.join(command))
-    listed = {judgement.claim.id for judgement in shown}
-    if further := [j for j in judgements if j.claim.id not in listed]:
+
+    shown_ids = {each.claim.id for each in shown}
+    if further := [each for each in judgements if each.claim.id not in shown_ids]:
         page.heading("Further claims, not run")
         page.table(_further_table(further), "These run only when named. The costs are rough.")
+
     page.heading("Sources")
     entries = [judgement.claim.entry for judgement in judgements]
     page.bullets(dict.fromkeys(f"{entry.source}: {entry.citation}" for entry in entries))
     return page.write(out)
 
 
-def _caption(judged: Sequence[Judgement], curves: Mapping[str, Curve | None]) -> str:
-    drawn = {j.claim.entry.source for j in judged if curves[j.claim.id] is not None}
-    credit = f" The published curves are those of {', '.join(sorted(drawn))}: see Sources."
-    unfetched = any(j.claim.pinned_curves and curves[j.claim.id] is None for j in judged)
-    hint = " Some published curves have not been fetched; --download or --curves adds them."
-    return CAPTION + (credit if drawn else "") + (hint if unfetched else "")
+def _overlay_caption(claims: Sequence[Claim], curves: Mapping[str, MeanCurve | None]) -> str:
+    sentences = [OVERLAY_CAPTION]
+    if sources := sorted({claim.entry.source for claim in claims if curves[claim.id] is not None}):
+        sentences.append(f"The published curves are those of {', '.join(sources)}: see Sources.")
+    if any(claim.pinned_curves and curves[claim.id] is None for claim in claims):
+        sentences.append(
+            "Some published curves have not been fetched; --download or --curves adds them."
+        )
+    return " ".join(sentences)
 
 
-def _details(judgement: Judgement) -> Iterator[str]:
+def _details(judgement: ClaimJudgement) -> Iterator[str]:
+    """The bullet points of a claim's section."""
     claim, entry = judgement.claim, judgement.claim.entry
     preset = f" with the {entry.preset} preset" if entry.preset else ""
     yield (
         f"{Path(claim.algorithm).stem}{preset} on {entry.task} for {entry.steps:,} steps, against "
-        f"{entry.source} on {entry.published.task}. Score: {claim.metric}."
+        f"{entry.source} on {entry.published.task}. Score: {claim.metric_description}."
     )
     if judgement.runs:
-        scores = ", ".join(score(value, entry.published.mean) for value in judgement.scores)
+        scores = ", ".join(format_score(score, entry.published.mean) for score in judgement.scores)
         yield f"Seeds 0 to {entry.seeds - 1}: {scores}."
-        record = judgement.records[0]
-        libraries = ", ".join(f"{name} {version}" for name, version in record.versions.items())
-        processors = ", ".join(sorted({r.hardware.cpu for r in judgement.records if r.hardware}))
-        hours = sum(r.timing.cpu_seconds for r in judgement.records if r.timing) / 3600
-        yield f"Code {record.code} with {libraries}; {hours:.2f} core-hours on {processors}."
+        yield _how_made(judgement.records)
     else:
-        yield f"Rough cost in core-hours: {_cost(judgement)}."
+        yield f"Rough cost in core-hours: {_cost(claim)}."
     yield from remarks(judgement)
-    yield from (f"Differs from the source: {line}" for line in entry.differences)
+    yield from (f"Differs from the source: {line}" for line in claim.differences)
     yield from (f"Finding: {line}" for line in entry.findings)
 
 
-def _further_table(judgements: Sequence[Judgement]) -> pd.DataFrame:
-    table = verdict_table(judgements)[["Claim", "Task version", "Published"]]
-    table.insert(1, "Steps", [f"{judgement.claim.entry.steps:,}" for judgement in judgements])
-    return table.assign(**{"Core-hours": [_cost(judgement) for judgement in judgements]})
+def _how_made(records: Sequence[Provenance]) -> str:
+    """The code, libraries, time and processors behind the runs of one experiment."""
+    first = records[0]
+    libraries = ", ".join(f"{name} {version}" for name, version in first.versions.items())
+    processors = ", ".join(sorted({record.hardware.cpu for record in records if record.hardware}))
+    hours = sum(record.timing.cpu_seconds for record in records if record.timing) / 3600
+    return f"Code {first.code} with {libraries}; {hours:.2f} core-hours on {processors}."
 
 
-def _cost(judgement: Judgement) -> str:
-    hours = judgement.claim.hours_per_run
-    return rough(hours * judgement.claim.entry.seeds) if hours else "unknown"
+def _further_table(judgements: Sequence[ClaimJudgement]) -> pd.DataFrame:
+    table = verdict_table(judgements)
+    table["Steps"] = [f"{judgement.claim.entry.steps:,}" for judgement in judgements]
+    table["Core-hours"] = [_cost(judgement.claim) for judgement in judgements]
+    return table[["Claim", "Steps", "Task version", "Published", "Core-hours"]]
+
+
+def _cost(claim: Claim) -> str:
+    hours = claim.hours_per_run
+    return rough(hours * claim.entry.seeds) if hours else "unknown"

@@ -1,4 +1,4 @@
-"""Plans the runs of claims, and says what they will cost."""
+"""Trains the runs of claims, after saying what they will cost."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,12 +6,23 @@ from pathlib import Path
 from policybench.experiments.jobs import Context, Job
 from policybench.experiments.planning import plan
 from policybench.reproduction.claims import Claim, rough
+from policybench.running.runner import run_jobs
 from policybench.storage.run_folders import folder_of, is_complete
 
 
-def plan_claim(claim: Claim, claims_file: Path | None) -> list[Job]:
+def train_claims(
+    claims: Sequence[Claim], claims_file: Path | None, results: Path, workers: int | None
+) -> list[Job]:
+    """Train the runs that are not complete yet. Returns the jobs that failed."""
+    jobs = [job for claim in claims for job in _plan_claim(claim, claims_file)]
+    print(_cost_statement(claims, jobs, results), flush=True)
+    return run_jobs(jobs, results, workers)
+
+
+def _plan_claim(claim: Claim, claims_file: Path | None) -> list[Job]:
     command = ["policybench", "reproduce", claim.id]
-    command += ["--claims", str(claims_file)] if claims_file else []
+    if claims_file:
+        command += ["--claims", str(claims_file)]
     entry = claim.entry
     return plan(
         claim.algorithm,
@@ -22,16 +33,17 @@ def plan_claim(claim: Claim, claims_file: Path | None) -> list[Job]:
         label=claim.id,
         suite="reproduce",
         context=Context(command=command),
-        **claim.protocol,
+        **claim.evaluation_settings,
     )
 
 
-def cost_statement(claims: Sequence[Claim], jobs: Sequence[Job], results: Path) -> str:
-    hours = {claim.id: claim.hours_per_run for claim in claims}
-    left = [hours[job.label] for job in jobs if not is_complete(folder_of(job, results))]
-    statement = f"{len(left)} of {len(jobs)} runs to train"
-    if known := [run for run in left if run]:
-        statement += f": roughly {rough(sum(known))} core-hours"
-    if without := len(left) - len(known):
-        statement += f"; no cost is known for {without} of them (set hours_per_million)"
+def _cost_statement(claims: Sequence[Claim], jobs: Sequence[Job], results: Path) -> str:
+    hours_per_run = {claim.id: claim.hours_per_run for claim in claims}
+    to_train = [job for job in jobs if not is_complete(folder_of(job, results))]
+    known_hours = [hours for job in to_train if (hours := hours_per_run[job.label])]
+    statement = f"{len(to_train)} of {len(jobs)} runs to train"
+    if known_hours:
+        statement += f": roughly {rough(sum(known_hours))} core-hours"
+    if without_cost := len(to_train) - len(known_hours):
+        statement += f"; no cost is known for {without_cost} of them (set hours_per_million)"
     return statement

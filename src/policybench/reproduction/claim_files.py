@@ -1,0 +1,104 @@
+"""Reads claims from TOML files."""
+
+import re
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from policybench.errors import UsageError, unknown
+from policybench.experiments.presets import load_preset, settings_for
+from policybench.experiments.sources import resolve_algorithm
+from policybench.files import read_toml
+from policybench.paths import BENCHMARKS
+from policybench.reproduction.claims import Claim, ClaimEntry
+from policybench.validation import Table, validate
+
+Checksum = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+
+
+class SharedDifference(Table):
+    """A difference from the source that holds for every claim on one of these algorithms."""
+
+    algorithms: Annotated[list[str], Field(min_length=1)]
+    text: str
+
+
+class ClaimsFile(Table):
+    shared: dict[str, Any] = Field(default_factory=dict)  # keys that every claim starts with
+    differences: tuple[SharedDifference, ...] = ()
+    claims: Annotated[dict[str, dict[str, Any]], Field(min_length=1)]
+    # The SHA-256 of each curve file: by "owner/repository/commit/folder", then by its path there.
+    checksums: dict[str, dict[str, Checksum]] = Field(default_factory=dict)
+
+
+def load_claims(file: Path | None = None) -> list[Claim]:
+    """The claims in a user's file, or the built-in claims if no file is given."""
+    paths = [file] if file else sorted((BENCHMARKS / "claims").glob("*.toml"))
+    claims = [claim for path in paths for claim in _read(path)]
+    # An id names a folder, and some file systems ignore case.
+    if len({claim.id.lower() for claim in claims}) < len(claims):
+        raise UsageError("two claims have the same id; give each one of its own")
+    return claims
+
+
+def _read(path: Path) -> list[Claim]:
+    file = validate(ClaimsFile, read_toml(path), str(path))
+    claims = []
+    for name, table in file.claims.items():
+        entry = validate(ClaimEntry, file.shared | table, f"{path}: claim {name!r}")
+        try:
+            claims.append(_resolve(name, entry, file, path.parent))
+        except UsageError as error:
+            raise UsageError(f"{path}: claim {name!r}: {error}") from None
+    # A mistyped algorithm would silently keep a difference out of the report.
+    algorithms = [claim.entry.algorithm for claim in claims]
+    for difference in file.differences:
+        for algorithm in difference.algorithms:
+            if algorithm not in algorithms:
+                raise UsageError(
+                    f"{path}: differences: {unknown('algorithm', algorithm, algorithms)}"
+                )
+    return claims
+
+
+def _resolve(name: str, entry: ClaimEntry, file: ClaimsFile, folder: Path) -> Claim:
+    """Look up what an entry refers to. Its paths are relative to `folder`."""
+    if not re.fullmatch(r"\w[\w.-]*", name):
+        raise UsageError("an id may hold only letters, digits, '_', '.' and '-'")
+    algorithm = resolve_algorithm(entry.algorithm, folder)
+    settings = _preset_settings(entry, Path(algorithm).stem, folder) | entry.settings
+    shared = [each.text for each in file.differences if entry.algorithm in each.algorithms]
+    pinned_curves = _pinned_curves(entry, file)
+    own_curves = folder / entry.curves if entry.curves and not pinned_curves else None
+    if own_curves and not own_curves.is_file():
+        raise UsageError(f"curves names no file under [checksums], and {own_curves} does not exist")
+    return Claim(
+        id=name,
+        entry=entry,
+        algorithm=algorithm,
+        settings=settings,
+        differences=(*shared, *entry.differences),
+        pinned_curves=pinned_curves,
+        own_curves=own_curves,
+    )
+
+
+def _preset_settings(entry: ClaimEntry, algorithm_name: str, folder: Path) -> dict[str, Any]:
+    if not entry.preset:
+        return {}
+    preset = load_preset(entry.preset, folder).settings
+    if algorithm_name not in preset:
+        raise UsageError(f"the preset {entry.preset} has no settings for {algorithm_name}")
+    return settings_for([preset], [algorithm_name], entry.task)
+
+
+def _pinned_curves(entry: ClaimEntry, file: ClaimsFile) -> dict[str, str]:
+    """The files under [checksums] whose paths match the entry's pattern, with their checksums."""
+    return {
+        f"{root}/{path}": checksum
+        for root, checksums in file.checksums.items()
+        for path, checksum in checksums.items()
+        if entry.curves and fnmatchcase(path, entry.curves)
+    }
