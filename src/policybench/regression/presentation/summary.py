@@ -25,8 +25,8 @@ class VerdictSummary:
 def summarize(suite: SuiteJudgement, speeds: Sequence[SpeedComparison]) -> VerdictSummary:
     caption = (
         "The change in the mean return is given with a 90% interval. It is a percentage of the "
-        "baseline's gain over a random policy, or in units of return where that gain is not known. "
-        f"The margin is {suite.margin * 100:g}%."
+        "baseline's gain over a random policy, or in units of return where that gain is unknown or "
+        f"not clearly positive. The margin is {suite.margin * 100:g}%."
     )
     reasons = [
         f"{each.key}: {each.reason}."
