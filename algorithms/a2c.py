@@ -45,10 +45,10 @@ class Config:
     entropy_weight: NonNegative = 0.0  # of the entropy bonus
     max_grad_norm: NonNegative = 0.5  # gradients are clipped to this norm; 0 turns that off
     normalize_advantages: bool = False  # to mean 0 and standard deviation 1 in each rollout
-    normalize_returns: bool = True  # the critic predicts them in standardised units
-    center_returns: bool = True  # false only divides them by their spread, which can run away
+    normalize_returns: bool = True  # the critic learns standardised returns
+    center_returns: bool = True  # false does not subtract their mean, which can diverge
     decay_learning_rate: bool = True  # linearly, to zero
-    decay_steps: CountOrZero = 0  # the step at which it reaches zero; 0 means the budget
+    decay_steps: CountOrZero = 0  # the step where the rate reaches zero; 0 means the budget
     normalize_observations: bool = True  # by their running mean and standard deviation
     normalize_rewards: bool = False  # by the running standard deviation of their discounted sum
     bootstrap_time_limits: bool = True  # false treats a time limit as a terminal state

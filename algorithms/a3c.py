@@ -46,9 +46,9 @@ class Config:
     entropy_weight: NonNegative = 0.0  # of the entropy bonus
     max_grad_norm: NonNegative = 0.5  # gradients are clipped to this norm; 0 turns that off
     normalize_advantages: bool = False  # to mean 0 and standard deviation 1 in each rollout
-    normalize_returns: bool = True  # the critic predicts them in standardised units
+    normalize_returns: bool = True  # the critic learns standardised returns
     decay_learning_rate: bool = True  # linearly, to zero
-    decay_steps: CountOrZero = 0  # the step at which it reaches zero; 0 means the budget
+    decay_steps: CountOrZero = 0  # the step where the rate reaches zero; 0 means the budget
     normalize_observations: bool = True  # by their running mean and standard deviation
     normalize_rewards: bool = False  # by the running standard deviation of their discounted sum
     bootstrap_time_limits: bool = True  # false treats a time limit as a terminal state
@@ -87,7 +87,7 @@ def train(config: Config, run: Run) -> None:
     policy = stochastic_policy(run.task, config)
     return_scale = ReturnScale()  # the running mean and standard deviation of the returns
     critic = ValueFunction(run.task, config, scale=return_scale)
-    # One pair of networks serves every worker: it is loaded with the weights of the one in turn.
+    # All workers use this one pair of networks. Each loads its own weights when its turn comes.
     worker_policy, worker_critic = copy.deepcopy((policy, critic))
     worker_weights = Weights(worker_policy, worker_critic)
     optimizer = RMSProp(

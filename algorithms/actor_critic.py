@@ -42,7 +42,7 @@ class Config:
     max_grad_norm: NonNegative = 0.5  # gradients are clipped to this norm; 0 turns that off
     normalize_advantages: bool = True  # standardise Q in each rollout, as a constant baseline
     decay_learning_rate: bool = True  # linearly, to zero
-    decay_steps: CountOrZero = 0  # the step at which it reaches zero; 0 means the budget
+    decay_steps: CountOrZero = 0  # the step where the rate reaches zero; 0 means the budget
     normalize_observations: bool = True  # by their running mean and standard deviation
     normalize_rewards: bool = True  # by the running standard deviation of their discounted sum
     bootstrap_time_limits: bool = True  # false treats a time limit as a terminal state

@@ -4,7 +4,9 @@
     θ ← θ + √(2δ / gᵀx) x
 
 To second order, that step changes the policy by a KL divergence of δ, however it is parameterised.
-Departures: GAE advantages; x comes from damped conjugate gradient, and F is never formed.
+
+Departures: GAE advantages; the critic learns standardised returns; conjugate gradient solves
+(F + damping·I)x = g without forming F, and the damping makes the step smaller than δ would allow.
 """
 
 from collections.abc import Callable
@@ -40,7 +42,7 @@ class Config:
     envs: Count = 4  # environments stepped side by side
     rollout_steps: Count = 1024  # steps per update, over all environments
     gae_lambda: Fraction = 0.95  # 0 gives the TD error, 1 the Monte Carlo advantage
-    target_kl: Positive = 0.01  # δ
+    target_kl: Positive = 0.01  # δ, the KL divergence that a step is sized for
     step_size: NonNegative = 0.0  # if not 0, step by this multiple of x instead
     cg_iterations: Count = 10  # of conjugate gradient
     damping: NonNegative = 0.1  # added to the Fisher matrix's diagonal
@@ -48,9 +50,9 @@ class Config:
     critic_epochs: Count = 5  # passes of the critic over each rollout
     minibatch_size: Count = 128  # steps in each of the critic's gradient steps
     normalize_advantages: bool = True  # to mean 0 and standard deviation 1 in each rollout
-    normalize_returns: bool = True  # the critic predicts them in standardised units
+    normalize_returns: bool = True  # the critic learns standardised returns
     decay_learning_rate: bool = True  # the critic's, linearly, to zero
-    decay_steps: CountOrZero = 0  # the step at which it reaches zero; 0 means the budget
+    decay_steps: CountOrZero = 0  # the step where the rate reaches zero; 0 means the budget
     normalize_observations: bool = True  # by their running mean and standard deviation
     normalize_rewards: bool = False  # by the running standard deviation of their discounted sum
     bootstrap_time_limits: bool = True  # false treats a time limit as a terminal state

@@ -45,18 +45,18 @@ class Config:
     minibatch_size: Count = 64  # steps in each gradient step
     gae_lambda: Fraction = 0.95  # 0 gives the TD error, 1 the Monte Carlo advantage
     objective: Literal["clip", "kl_penalty"] = "clip"  # what keeps the new policy near the old
-    clip: Positive = 0.2  # ε
+    clip: Positive = 0.2  # ε: the ratio is clipped to 1 ± ε
     target_kl: Positive = 0.01  # the KL divergence per rollout that β adapts to reach
-    value_clip: NonNegative = 0.0  # V gains nothing by moving further than this; 0 turns that off
+    value_clip: NonNegative = 0.0  # clips V's change in its loss, as for the ratio; 0 turns it off
     value_weight: NonNegative = 0.5  # of the value loss
     entropy_weight: NonNegative = 0.0  # of the entropy bonus
     max_grad_norm: NonNegative = 0.5  # gradients are clipped to this norm; 0 turns that off
     shared_trunk: bool = False  # the critic uses the policy's hidden layers
     recompute_advantages: bool = False  # before every epoch, with the critic as it then is
     normalize_advantages: bool = True  # to mean 0 and standard deviation 1 in each minibatch
-    normalize_returns: bool = True  # the critic predicts them in standardised units
+    normalize_returns: bool = True  # the critic learns standardised returns
     decay_learning_rate: bool = True  # linearly, to zero
-    decay_steps: CountOrZero = 0  # the step at which it reaches zero; 0 means the budget
+    decay_steps: CountOrZero = 0  # the step where the rate reaches zero; 0 means the budget
     normalize_observations: bool = True  # by their running mean and standard deviation
     normalize_rewards: bool = False  # by the running standard deviation of their discounted sum
     bootstrap_time_limits: bool = True  # false treats a time limit as a terminal state
@@ -89,7 +89,7 @@ def standardize(advantages: Tensor) -> Tensor:
 
 
 def clipped_objective(ratios: Tensor, advantages: Tensor, clip: float) -> Tensor:
-    """Eq. 7. A step loses its gradient only once its ratio has moved too far in its favour."""
+    """Eq. 7. The gradient is zero where A > 0 and ρ > 1 + ε, and where A < 0 and ρ < 1 − ε."""
     return torch.minimum(ratios * advantages, ratios.clamp(1 - clip, 1 + clip) * advantages).mean()
 
 
@@ -99,7 +99,7 @@ def penalized_objective(ratios: Tensor, advantages: Tensor, kl: Tensor, beta: Te
 
 
 def adapted_beta(beta: float, kl: float, target_kl: float) -> float:
-    """Section 4. The bounds keep β able to come back after a long run of misses."""
+    """Section 4. β is bounded, so that it can recover after many changes in one direction."""
     factor = 2 if kl > 1.5 * target_kl else 0.5 if kl < target_kl / 1.5 else 1
     return min(max(beta * factor, 1e-6), 1e6)
 

@@ -41,7 +41,7 @@ class Config:
     baseline: Literal["running", "none"] = "running"  # b: the mean of earlier returns, or 0
     normalize_returns: bool = True  # divide G − b by the running standard deviation of returns
     decay_learning_rate: bool = True  # linearly, to zero
-    decay_steps: CountOrZero = 0  # the step at which it reaches zero; 0 means the budget
+    decay_steps: CountOrZero = 0  # the step where the rate reaches zero; 0 means the budget
     normalize_observations: bool = True  # by their running mean and standard deviation
     normalize_rewards: bool = False  # by the running standard deviation of their discounted sum
     bootstrap_time_limits: bool = True  # false treats a time limit as a terminal state
@@ -71,12 +71,13 @@ def rewards_to_go(
 
 def whole_trajectory_returns(returns: Tensor, last: Tensor) -> Tensor:
     """Gives every step the return G_0 of its episode."""
-    first = last.roll(1)
+    first = last.roll(1)  # 1 where an episode starts
+    # Pick each episode's first return, then index those by each step's episode number.
     return returns[first.bool()][first.cumsum(0).long() - 1]
 
 
 def discount_weights(times: Tensor, gamma: float) -> Tensor:
-    """γ^t"""
+    """Returns γ^t for each step."""
     return torch.pow(gamma, times)
 
 
@@ -95,7 +96,7 @@ def train(config: Config, run: Run) -> None:
         if config.decay_learning_rate:
             optimizer.scale_learning_rate(run.remaining(config.decay_steps))
         rollout = collector.collect(config.rollout_steps, config.whole_episodes)
-        # Of earlier batches only: a baseline that depends on this batch's actions adds bias.
+        # The mean is of earlier batches only, since one that included this batch would add bias.
         mean = float(seen_returns.mean)
         next_values = torch.full_like(rollout.rewards, mean)
         returns = rewards_to_go(

@@ -5,8 +5,8 @@
 Any b(s) leaves the gradient unbiased. V(s) = E[G] is the usual one. The variance of a step's term
 is least at b*(s) = E[G ‖∇ln π‖²] / E[‖∇ln π‖²] (Greensmith, Bartlett and Baxter, 2004).
 
-Departures: Adam on batches of episodes; no γ^t weight; V stands in for whatever would have
-followed a time limit.
+Departures: Adam on batches of episodes; no γ^t weight; the baseline learns standardised returns; V
+stands in for whatever would have followed a time limit.
 """
 
 from dataclasses import dataclass
@@ -45,9 +45,9 @@ class Config:
     critic_learning_rate: Positive = 3e-3  # of the baseline's Adam
     critic_steps: Count = 10  # the baseline's gradient steps on each batch
     normalize_advantages: bool = False  # to mean 0 and standard deviation 1 in each rollout
-    normalize_returns: bool = True  # the critic predicts them in standardised units
+    normalize_returns: bool = True  # the critic learns standardised returns
     decay_learning_rate: bool = True  # linearly, to zero
-    decay_steps: CountOrZero = 0  # the step at which it reaches zero; 0 means the budget
+    decay_steps: CountOrZero = 0  # the step where the rate reaches zero; 0 means the budget
     normalize_observations: bool = True  # by their running mean and standard deviation
     normalize_rewards: bool = False  # by the running standard deviation of their discounted sum
     bootstrap_time_limits: bool = True  # false treats a time limit as a terminal state
@@ -85,7 +85,7 @@ def squared_score_norms(policy: nn.Module, observations: Tensor, actions: Tensor
 
 
 def baseline_loss(baselines: Tensor, returns: Tensor, weights: Tensor) -> Tensor:
-    """Least at E[wG] / E[w]: at V for equal weights, and at b* for w = ‖∇ln π‖²."""
+    """A weighted squared error, whose minimum is V for equal weights and b* for w = ‖∇ln π‖²."""
     return (weights * (baselines - returns) ** 2).sum() / (weights.sum() + 1e-12)
 
 
@@ -102,7 +102,7 @@ def train(config: Config, run: Run) -> None:
     policy = stochastic_policy(run.task, config)
     return_scale = ReturnScale()  # the running mean and standard deviation of the returns
     critic = baseline = ValueFunction(run.task, config, scale=return_scale)
-    if config.baseline == "optimal":  # b* is no value, so V is still needed at time limits
+    if config.baseline == "optimal":  # b* is not a value, so time limits still need V
         baseline = ValueFunction(run.task, config, scale=return_scale)
     optimizer = Adam(policy, learning_rate=config.learning_rate)
     critic_optimizer = Adam(critic, baseline, learning_rate=config.critic_learning_rate)
@@ -118,7 +118,7 @@ def train(config: Config, run: Run) -> None:
         returns = rewards_to_go(
             rollout.rewards, next_values, rollout.terminated, rollout.last, config.gamma
         )
-        # The baseline is fitted afterwards: fitted to this batch, it would bias the gradient.
+        # The baseline is fitted only later. Fitting it to this batch first would add bias.
         baselines = return_scale.unstandardize(baseline.outputs(observations))
         advantages = returns - baselines
         if config.normalize_advantages:

@@ -49,7 +49,7 @@ class Config:
     hidden_sizes: Layers = (256, 256)  # units in each hidden layer
     activation: Activation = "relu"  # of the hidden layers
     initialization: Initialization = "uniform"  # "uniform" is PyTorch's default
-    temperature: NonNegative = 0.2  # α
+    temperature: NonNegative = 0.2  # α, the weight of the entropy
     target_interval: Count = 1  # gradient steps per update of the target network
 
 

@@ -51,8 +51,8 @@ class Config:
     initialization: Initialization = "uniform"  # "uniform" is PyTorch's default
     exploration_noise: NonNegative = 0.1  # standard deviation, with the action bounds scaled to ±1
     clipped_double_q: bool = True  # false keeps one critic
-    smoothing_noise: NonNegative = 0.2  # σ, on the same scale; 0 turns smoothing off
-    smoothing_clip: NonNegative = 0.5  # c
+    smoothing_noise: NonNegative = 0.2  # σ of the target action's noise; 0 turns smoothing off
+    smoothing_clip: NonNegative = 0.5  # c, the bound on the smoothing noise
     policy_delay: Count = 2  # critic steps per policy and target step; 1 turns the delay off
     measure_value_bias: bool = False  # compare Q with the true return at each evaluation
 

@@ -5,7 +5,8 @@
 The natural gradient solves this to second order. A line search then shrinks its step until the
 true surrogate improves and the true constraint holds (appendix C).
 
-Departures: GAE advantages from a learned critic, in place of Monte Carlo Q values.
+Departures: GAE advantages from a learned critic, in place of Monte Carlo Q values; the critic
+learns standardised returns; the Fisher matrix is damped.
 """
 
 from collections.abc import Callable
@@ -41,18 +42,18 @@ class Config:
     envs: Count = 4  # environments stepped side by side
     rollout_steps: Count = 1024  # steps per update, over all environments
     gae_lambda: Fraction = 0.95  # 0 gives the TD error, 1 the Monte Carlo advantage
-    target_kl: Positive = 0.01  # δ
+    target_kl: Positive = 0.01  # δ, the KL divergence that a step is sized for
     backtracks: Count = 10  # steps that the line search tries
-    backtrack_factor: Fraction = 0.8  # each is this share of the one before
+    backtrack_factor: Fraction = 0.8  # each try shrinks the step by this factor
     cg_iterations: Count = 10  # of conjugate gradient
     damping: NonNegative = 0.1  # added to the Fisher matrix's diagonal
     critic_learning_rate: Positive = 1e-3  # of the critic's Adam
     critic_epochs: Count = 5  # passes of the critic over each rollout
     minibatch_size: Count = 128  # steps in each of the critic's gradient steps
     normalize_advantages: bool = True  # to mean 0 and standard deviation 1 in each rollout
-    normalize_returns: bool = True  # the critic predicts them in standardised units
+    normalize_returns: bool = True  # the critic learns standardised returns
     decay_learning_rate: bool = True  # the critic's, linearly, to zero
-    decay_steps: CountOrZero = 0  # the step at which it reaches zero; 0 means the budget
+    decay_steps: CountOrZero = 0  # the step where the rate reaches zero; 0 means the budget
     normalize_observations: bool = True  # by their running mean and standard deviation
     normalize_rewards: bool = False  # by the running standard deviation of their discounted sum
     bootstrap_time_limits: bool = True  # false treats a time limit as a terminal state

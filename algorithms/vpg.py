@@ -2,8 +2,10 @@
 
     ∇J = E[A_t ∇ln π(a_t|s_t)],    A_t = Σ_l (γλ)^l δ_{t+l}
 
-The policy takes one gradient step per rollout, so its data is always its own. The critic takes
-many. Departures: Adam in place of the paper's trust regions; the critic learns the λ-return.
+The policy takes one gradient step per rollout, so it only learns from data that it collected
+itself. The critic takes many steps.
+
+Departures: Adam in place of the paper's trust regions; the critic learns standardised λ-returns.
 """
 
 from dataclasses import dataclass
@@ -41,9 +43,9 @@ class Config:
     minibatch_size: Count = 128  # steps in each of the critic's gradient steps
     entropy_weight: NonNegative = 0.0  # of the entropy bonus
     normalize_advantages: bool = True  # to mean 0 and standard deviation 1 in each rollout
-    normalize_returns: bool = True  # the critic predicts them in standardised units
+    normalize_returns: bool = True  # the critic learns standardised returns
     decay_learning_rate: bool = True  # linearly, to zero
-    decay_steps: CountOrZero = 0  # the step at which it reaches zero; 0 means the budget
+    decay_steps: CountOrZero = 0  # the step where the rate reaches zero; 0 means the budget
     normalize_observations: bool = True  # by their running mean and standard deviation
     normalize_rewards: bool = False  # by the running standard deviation of their discounted sum
     bootstrap_time_limits: bool = True  # false treats a time limit as a terminal state
