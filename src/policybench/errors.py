@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+MAX_NAMES_LISTED = 15
+
 
 class UsageError(Exception):
     """Bad usage or input. The message names the cause and the fix; the exit code is 2."""
@@ -13,10 +15,10 @@ class TrainingError(Exception):
 
 
 def unknown(kind: str, name: str, valid: Iterable[str]) -> UsageError:
-    """The error for a name that does not exist, with the nearest one that does."""
+    """The error for a name that does not exist. It suggests the nearest name that does."""
     by_lower_case = {option.lower(): option for option in valid}
     nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0)
     hint = f"; the nearest is {by_lower_case[nearest[0]]!r}" if nearest else ""
-    if 1 < len(by_lower_case) <= 15:
+    if 1 < len(by_lower_case) <= MAX_NAMES_LISTED:
         hint += f" (valid: {', '.join(by_lower_case.values())})"
     return UsageError(f"unknown {kind} {name!r}{hint}")

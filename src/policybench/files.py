@@ -1,4 +1,4 @@
-"""File handling that every part shares: atomic writes, safe names and validated TOML."""
+"""File handling that every part shares: atomic writes, safe names and TOML."""
 
 import hashlib
 import os
@@ -16,7 +16,10 @@ MAX_TOML_BYTES = 1_000_000
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """Write a file so that a reader, or a crash, finds the old content or the new, never a part."""
+    """Open a draft that takes the place of `path` once it has been written in full.
+
+    So a reader finds either the old content or the new, even after a crash.
+    """
     draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
     try:
         with draft.open("wb") as file:
@@ -38,7 +41,7 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_together(folder: Path, texts: Mapping[str, str]) -> None:
-    """Replace none of these files until all are written, so that a full disk keeps the old set."""
+    """Write several files, but replace none until all are written, in case the disk fills up."""
     with ExitStack() as drafts:
         for name, text in texts.items():
             file = drafts.enter_context(replacing(folder / name))
@@ -47,7 +50,7 @@ def write_together(folder: Path, texts: Mapping[str, str]) -> None:
 
 
 def safe_name(text: str) -> str:
-    """One path component for any text. Different texts give different names."""
+    """A name for a file or folder, made from any text. Different texts give different names."""
     if re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,79}", text):
         return text
     readable = re.sub(r"[^A-Za-z0-9_]+", "-", text).strip("-")[:60]

@@ -1,4 +1,4 @@
-"""Where the package's own files lie, in a checkout or in an installed wheel, and its cache."""
+"""The places of the package's own files, in a checkout or an installed wheel, and of its cache."""
 
 import os
 from pathlib import Path
@@ -6,7 +6,8 @@ from pathlib import Path
 import platformdirs
 
 PACKAGE = Path(__file__).resolve().parent
-# Found by position, not by import: with two checkouts on the path, an import can give the other's.
+# A wheel has algorithms/ and benchmarks/ inside the package, and a checkout has them beside src/.
+# They are not found by importing them, which could give those of another checkout on sys.path.
 _ROOT = PACKAGE if (PACKAGE / "algorithms").is_dir() else PACKAGE.parents[1]
 ALGORITHMS = _ROOT / "algorithms"
 BENCHMARKS = _ROOT / "benchmarks"

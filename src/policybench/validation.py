@@ -26,15 +26,17 @@ class Table(BaseModel):
 
 
 def validate(kind: type[T], value: object, where: str) -> T:
+    """The value, converted to this type. `where` names its origin, and starts any error message."""
     try:
         return TypeAdapter(kind).validate_python(value)
     except ValidationError as error:
         first = error.errors()[0]
         place = _place(where, first["loc"])
-        if first["type"] == "value_error":
+        if first["type"] == "value_error":  # from one of our validators, in our own words
             raise UsageError(f"{place}: {first['ctx']['error']}") from None
+        message = first["msg"][0].lower() + first["msg"][1:]
         given = "" if first["type"] == "missing" else f", not {first['input']!r}"
-        raise UsageError(f"{place}: {first['msg'][0].lower()}{first['msg'][1:]}{given}") from None
+        raise UsageError(f"{place}: {message}{given}") from None
 
 
 def _place(where: str, location: Iterable[int | str]) -> str:

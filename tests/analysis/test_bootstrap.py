@@ -11,7 +11,7 @@ Y = np.random.default_rng(1).uniform(0, 1.0, (5, 3))
 def test_the_iqm_drops_the_outer_quarters():
     scores = [np.array([0.0, 1, 2, 3, 4, 5, 6, 100])]
     assert bootstrap.aggregates(scores)["iqm"].estimate == 3.5
-    assert bootstrap.iqm_curve([scores[0][:, None]])[0] == pytest.approx([3.5])
+    assert bootstrap.iqm_curve([scores[0][:, None]]).estimate == pytest.approx([3.5])
 
 
 def test_intervals_agree_with_rliable():
@@ -37,8 +37,8 @@ def test_profiles_agree_with_rliable():
     np.random.seed(0)
     points, bounds = library.create_performance_profile({"x": X}, taus, reps=1000)
     ours = bootstrap.performance_profile(list(X.T), taus)
-    assert ours[0] == pytest.approx(points["x"])
-    assert ours[1:] == pytest.approx(bounds["x"], abs=1.01 / X.size)
+    assert ours.estimate == pytest.approx(points["x"])
+    assert np.array([ours.low, ours.high]) == pytest.approx(bounds["x"], abs=1.01 / X.size)
 
 
 def test_probability_of_improvement_agrees_with_rliable_ties_included():

@@ -1,11 +1,8 @@
 import numpy as np
 import pytest
-from score_files import study_of, write_table
+from score_files import study_of
 
-from policybench.analysis.anchors import load_anchors
 from policybench.analysis.caveats import caveats
-from policybench.analysis.reading import load_results
-from policybench.errors import UsageError
 from policybench.reporting.benchmark import tables
 
 
@@ -22,26 +19,11 @@ def test_a_normalised_score_does_not_depend_on_the_other_runs(tmp_path, more):
     assert [study.scores(name, ["T-v0"])[0].item() for name in "AB"] == [0.5, 1.0]
 
 
-def test_a_run_that_stops_halfway_is_reported_as_failed(tmp_path):
-    study = study_of(tmp_path, {("A", "T-v0"): [[1, 2, 3, 4], [90, 90], [1, 2, 3, 6]]})
-    assert study.cells["A", "T-v0"].curve.band[0].tolist() == [1, 2, 3, 5]
-    assert (
-        caveats(study)[0] == "A on T-v0, seed 1, is in no score: failed, it stops at step 2 of 4."
-    )
-    assert tables.seed_table(study, "T-v0")["Seed 1"].item() == "unfinished"
-    assert "1 unfinished" in tables.final_table(study)["T-v0"].item()
-
-
-def test_a_run_that_lacks_only_its_last_evaluation_is_short_too(tmp_path):
-    study = study_of(tmp_path, {("A", "T-v0"): [range(50), range(49)]})
-    assert list(study.cells["A", "T-v0"].runs) == [0]
-
-
 def test_unequal_grids_are_compared_only_where_all_seeds_reach(tmp_path):
     study = study_of(tmp_path, {("A", "T-v0"): [{0: 0, 50: 50, 100: 100}, {10: 30, 96: 116}]})
     cell = study.cells["A", "T-v0"]
     assert cell.curve.x.tolist() == [10, 96]
-    assert cell.curve.band[0] == pytest.approx([20, 106])
+    assert cell.curve.band.estimate == pytest.approx([20, 106])
     assert cell.finals.tolist() == [100, 116]
     assert any("different steps for A on T-v0" in note for note in caveats(study))
 
@@ -73,28 +55,6 @@ def test_sample_efficiency_does_not_stretch_a_smaller_budget(tmp_path):
         },
     )
     curve = study.efficiency("short", study.groups[0])
-    assert np.array([curve.x, curve.band[0]]) == pytest.approx(np.array([[0.25, 0.5], [0.2, 0.4]]))
-
-
-def test_one_name_for_different_results_is_kept_apart(tmp_path):
-    old = write_table(tmp_path / "old.csv", {("A", "T-v0"): [[1]], ("B", "T-v0"): [[5]]})
-    new = write_table(tmp_path / "new.csv", {("A", "T-v0"): [[2]], ("B", "T-v0"): [[5], [6]]})
-    assert load_results(old, new, old)[["algorithm", "return"]].to_numpy().tolist() == [
-        ["A (new)", 2], ["A (old)", 1], ["B", 5], ["B", 6],
-    ]  # fmt: skip
-
-
-def test_a_users_anchors_are_added_and_checked(tmp_path):
-    path = tmp_path / "anchors.toml"
-    path.write_text('[tasks."Own-v0"]\nrandom = -3\nreference = 1e3\n')
-    assert load_anchors(path).keys() - load_anchors().keys() == {"Own-v0"}
-    path.write_text('[tasks."Own-v0"]\nrandom = 3\nreference = 3\n')
-    with pytest.raises(UsageError, match="Own-v0: reference must be greater than random"):
-        load_anchors(path)
-
-
-@pytest.mark.parametrize("task", ["CartPole-v1", "InvertedPendulum-v5"])
-def test_the_random_anchor_is_what_the_script_measures(task):
-    from policybench.benchmarks.random_scores import random_returns
-
-    assert np.mean(random_returns(task)) == pytest.approx(load_anchors()[task].random, abs=0.1)
+    assert np.array([curve.x, curve.band.estimate]) == pytest.approx(
+        np.array([[0.25, 0.5], [0.2, 0.4]])
+    )

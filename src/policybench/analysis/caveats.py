@@ -1,4 +1,4 @@
-"""What makes the runs of a study less than like for like, in sentences for the reader."""
+"""The notes at the top of a report, which say what was left out and what is not comparable."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -6,70 +6,78 @@ from collections.abc import Iterable, Iterator, Mapping
 from policybench.analysis.bootstrap import MIN_RUNS, MIN_SEEDS, has_interval
 from policybench.analysis.results import provenances
 from policybench.analysis.study import Study
-from policybench.storage.records import Status
 
 
 def caveats(study: Study) -> list[str]:
-    checks = _left_out, _unequal_runs, _few_seeds, _unequal_measures
-    return [*study.results.notes, *(note for check in checks for note in check(study))]
+    return [
+        *study.results.notes,
+        *_left_out_of_aggregates(study),
+        *_unequal_runs(study),
+        *_few_seeds(study),
+        *_unequal_measures(study),
+    ]
 
 
 def by_value(values: Mapping[str, str]) -> str:
-    """Names gathered by their value: '5 for ppo, sac; 3 for td3'."""
+    """A phrase that lists each value with the names that have it: '5 for ppo, sac; 3 for td3'."""
     names = defaultdict(list)
     for name, value in values.items():
         names[value].append(name)
     return "; ".join(f"{value} for {', '.join(group)}" for value, group in names.items())
 
 
-def _left_out(study: Study) -> Iterator[str]:
+def _left_out_of_aggregates(study: Study) -> Iterator[str]:
     if unanchored := [task for task in study.tasks if task not in study.anchors]:
         yield (
-            f"Left out of the aggregates for want of anchors, and shown in raw return only: "
-            f"{', '.join(unanchored)}. `policybench report --anchors FILE` adds anchors."
+            "These tasks have no anchors, so they are left out of the aggregates and shown in raw "
+            f"return only: {', '.join(unanchored)}. "
+            "`policybench report --anchors FILE` adds anchors."
         )
-    for main in study.groups[:1]:
-        for task in study.tasks:
-            if task in study.anchors and task not in main.tasks:
-                lacking = [name for name in main.algorithms if (name, task) not in study.cells]
-                yield (
-                    f"{task} is left out of the main aggregates: "
-                    f"there is no complete run on it of {', '.join(lacking)}."
-                )
-        if others := [name for name in study.algorithms if name not in main.algorithms]:
+    if not study.groups:
+        return
+    main = study.groups[0]
+    for task in study.tasks:
+        if task in study.anchors and task not in main.tasks:
+            lacking = [name for name in main.algorithms if (name, task) not in study.cells]
             yield (
-                f"Not in the main aggregates, for want of complete runs on "
-                f"{', '.join(main.tasks)}: {', '.join(others)}."
+                f"{task} is left out of the main aggregates: "
+                f"there is no complete run on it of {', '.join(lacking)}."
             )
+    if others := [name for name in study.algorithms if name not in main.algorithms]:
+        yield (
+            f"The main aggregates need complete runs on {', '.join(main.tasks)}, "
+            f"so they leave out {', '.join(others)}."
+        )
 
 
 def _unequal_runs(study: Study) -> Iterator[str]:
     for task in study.tasks:
-        cells = study.on(task)
+        cells = study.cells_on(task)
         budgets = {name: f"{cell.budget:,} steps" for name, cell in cells.items()}
-        if len({*budgets.values()}) > 1:
+        if len(set(budgets.values())) > 1:
             yield f"Final scores on {task} are at different budgets: {by_value(budgets)}."
         seeds = {name: str(len(cell.runs)) for name, cell in cells.items()}
-        if len({*seeds.values()}) > 1:
+        if len(set(seeds.values())) > 1:
             yield f"Seed counts differ on {task}: {by_value(seeds)}."
-    if uneven := [key for key, cell in study.cells.items() if not cell.has_one_grid]:
+    if uneven := [pair for pair, cell in study.cells.items() if not cell.has_one_grid]:
         yield (
-            f"Seeds were scored at different steps for {_cells(uneven)}. Curves are interpolated "
-            "within the steps that all seeds cover; a final score is the seed's own last one."
+            f"Seeds were scored at different steps for {_name_pairs(uneven)}. Curves are "
+            "interpolated within the steps that all seeds cover. Each seed's final score is its "
+            "own last one."
         )
 
 
 def _few_seeds(study: Study) -> Iterator[str]:
-    if few := [key for key, cell in study.cells.items() if not has_interval([cell.finals])]:
-        where = "" if len(few) == len(study.cells) else f" for {_cells(few)}"
+    if few := [pair for pair, cell in study.cells.items() if not has_interval([cell.finals])]:
+        where = "" if len(few) == len(study.cells) else f" for {_name_pairs(few)}"
         yield (
             f"Too few seeds for an interval{where}, so the runs themselves are shown. An interval "
-            f"needs {MIN_RUNS} runs, and an aggregate also {MIN_SEEDS} on each task."
+            f"needs {MIN_RUNS} runs, and for an aggregate it also needs {MIN_SEEDS} on each task."
         )
 
 
 def _unequal_measures(study: Study) -> Iterator[str]:
-    runs = study.results.runs[study.results.runs["status"] == Status.COMPLETE]
+    runs = study.results.complete_runs()
     if training := sorted(set(runs.loc[runs["returns"] == "training", "algorithm"])):
         yield (
             f"The scores of {', '.join(training)} are returns of training episodes, with their "
@@ -78,10 +86,13 @@ def _unequal_measures(study: Study) -> Iterator[str]:
     records = provenances(runs)
     if len({record.eval_actions for _, record in records}) > 1:
         sampled = sorted({name for name, record in records if record.eval_actions == "sampled"})
-        yield f"Evaluation sampled the actions in runs of {', '.join(sampled)} only."
+        yield (
+            f"Runs of {', '.join(sampled)} were evaluated with sampled actions, and the other "
+            "runs with deterministic ones."
+        )
     if len({record.hardware.cpu for _, record in records if record.hardware}) > 1:
-        yield "The runs were made on different processors, so CPU times are not like for like."
+        yield "The runs were made on different processors, so their CPU times are not comparable."
 
 
-def _cells(keys: Iterable[tuple[str, str]]) -> str:
-    return ", ".join(f"{algorithm} on {task}" for algorithm, task in keys)
+def _name_pairs(pairs: Iterable[tuple[str, str]]) -> str:
+    return ", ".join(f"{algorithm} on {task}" for algorithm, task in pairs)

@@ -1,16 +1,30 @@
-"""A set of results, whatever it was read from."""
+"""A set of results as two tables, whatever it was read from."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from policybench.storage.records import Provenance, Status
 from policybench.storage.run_results import CURVE_COLUMNS, NO_CURVE, RunResult
 
 RUN_KEY = ["algorithm", "task", "seed"]
 RUN_COLUMNS = [*RUN_KEY, "status", "status_text", "steps", "returns", "provenance"]
+# The positions of the columns in the array that holds a run's curve.
+STEP = CURVE_COLUMNS.index("step")
+RETURN = CURVE_COLUMNS.index("return")
+CPU_SECONDS = CURVE_COLUMNS.index("cpu_seconds")
+
+
+class RunKey(NamedTuple):
+    """What identifies a run within a set of results."""
+
+    algorithm: str
+    task: str
+    seed: int
 
 
 @dataclass(frozen=True)
@@ -20,22 +34,35 @@ class Results:
     scores: pd.DataFrame
     # One row for each run, complete or not. The columns are RUN_COLUMNS, as in `RunResult`.
     runs: pd.DataFrame
-    # What a reader must be told, such as which runs were left out and why.
+    # What the reader of a report must be told, such as which runs were left out and why.
     notes: list[str] = field(default_factory=list)
 
     def finals(self) -> pd.DataFrame:
-        """The last row of `scores` for each run: its final score, never its peak."""
+        """The last row of `scores` for each run. A run's score is its last one, not its best."""
         return self.scores.sort_values([*RUN_KEY, "step"]).drop_duplicates(RUN_KEY, keep="last")
 
+    def complete_runs(self) -> pd.DataFrame:
+        """The rows of `runs` that have scores."""
+        return self.runs[self.runs["status"] == Status.COMPLETE]
+
     def as_runs(self) -> list[RunResult]:
-        """The runs again as objects, which undoes `tabulate`."""
+        """The runs as objects again. This is the reverse of `tabulate`."""
         curves = self.scores[CURVE_COLUMNS].to_numpy(dtype=float)
-        rows_of = self.scores.groupby(RUN_KEY).indices
+        rows_of = rows_by_run(self.scores)
         runs = []
         for row in self.runs.to_dict("records"):
-            rows = rows_of.get(tuple(row[name] for name in RUN_KEY), [])
-            runs.append(RunResult(curve=curves[rows], **{name: row[name] for name in RUN_COLUMNS}))
+            key = RunKey(row["algorithm"], row["task"], row["seed"])
+            curve = curves[rows_of[key]] if key in rows_of else NO_CURVE
+            runs.append(RunResult(curve=curve, **{name: row[name] for name in RUN_COLUMNS}))
         return runs
+
+
+def rows_by_run(table: pd.DataFrame) -> dict[RunKey, NDArray[np.intp]]:
+    """The positions of each run's rows, in a table that has the columns RUN_KEY."""
+    groups: dict[Any, Any] = table.groupby(RUN_KEY).indices
+    return {
+        RunKey(algorithm, task, int(seed)): rows for (algorithm, task, seed), rows in groups.items()
+    }
 
 
 def provenances(runs: pd.DataFrame) -> list[tuple[str, Provenance]]:
@@ -45,18 +72,21 @@ def provenances(runs: pd.DataFrame) -> list[tuple[str, Provenance]]:
 
 
 def tabulate(runs: Sequence[RunResult], notes: Sequence[str] = ()) -> Results:
-    """Runs as tables, in an order that does not depend on how they were found."""
+    """The runs as tables, sorted so that the order in which they were found does not matter."""
     runs = sorted(runs, key=lambda run: run.key)
     table = pd.DataFrame(
         [[getattr(run, column) for column in RUN_COLUMNS] for run in runs], columns=RUN_COLUMNS
     )
     curves = [run.curve if run.status == Status.COMPLETE else NO_CURVE for run in runs]
-    rows = table.index.repeat([len(curve) for curve in curves])
-    scores = table.loc[rows, RUN_KEY].reset_index(drop=True)
+    run_of_evaluation = table.index.repeat([len(curve) for curve in curves])
+    scores = table.loc[run_of_evaluation, RUN_KEY].reset_index(drop=True)
     scores[CURVE_COLUMNS] = np.concatenate(curves)
+    # Baselines store these sentences among their notes. If the wording changed, a report on an
+    # older baseline would name each unfinished run twice.
     left_out = [
         f"{run.algorithm} on {run.task}, seed {run.seed}, is in no score: {run.status_text}."
         for run in runs
         if run.status != Status.COMPLETE
     ]
-    return Results(scores.astype({"step": int}), table, list(dict.fromkeys([*left_out, *notes])))
+    distinct_notes = list(dict.fromkeys([*left_out, *notes]))
+    return Results(scores.astype({"step": int}), table, distinct_notes)

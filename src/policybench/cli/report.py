@@ -16,13 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from policybench.analysis.anchors import load_anchors
-    from policybench.analysis.reading import read_results
+    from policybench.reporting.benchmark.from_sources import report_on_sources
 
-    anchors, results = load_anchors(args.anchors), read_results(args.sources)
-
-    # Only now, so that bad input is refused without waiting for the plotting libraries.
-    from policybench.reporting.benchmark.report import print_summary, write_report
-
-    print_summary(write_report(results, args.out, args.title, anchors))
+    report_on_sources(args.sources, args.out, args.title, args.anchors)
     return 0

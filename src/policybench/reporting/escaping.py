@@ -1,4 +1,4 @@
-"""Keeps a user's text as text, wherever it is written. Jinja does the same for HTML."""
+"""Escapes text, so that no format takes part of it for markup. For HTML, Jinja does this."""
 
 import re
 
@@ -16,18 +16,24 @@ LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "*": "{*}",
     "−": "$-$",
 }
-GREEK = dict(
-    zip(
-        "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ",
-        re.findall(
-            r"\w+",
-            "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma "
-            "tau upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega",
-        ),
-        strict=True,
-    )
+GREEK_LETTERS = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
+GREEK_COMMANDS = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma "
+    "tau upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
 )
-LATEX |= {letter: f"$\\{name}$" for letter, name in GREEK.items()}
+LATEX |= {
+    letter: f"$\\{command}$"
+    for letter, command in zip(GREEK_LETTERS, GREEK_COMMANDS.split(), strict=True)
+}
+
+MARKDOWN_MARKUP = re.compile(
+    r"""
+      [\\`*\[\]<>&|$~\#]
+    | (?<![^\W_])_ | _(?![^\W_])   # an underscore, unless it has a letter or digit on both sides
+    | ^[-+](?=\ )                  # the start of a list
+    """,
+    re.VERBOSE,
+)
 
 
 def for_figure(text: str) -> str:
@@ -36,16 +42,18 @@ def for_figure(text: str) -> str:
 
 
 def for_markdown(text: str) -> str:
-    # An underscore inside a word is not emphasis, and names are full of them.
-    special = r"[\\`*\[\]<>&|$~#]|(?<![^\W_])_|_(?![^\W_])|^[-+](?= )"
-    return re.sub(special, r"\\\g<0>", " ".join(text.split()))
+    return MARKDOWN_MARKUP.sub(lambda markup: f"\\{markup[0]}", _on_one_line(text))
 
 
 def for_latex(text: str) -> str:
-    escaped = "".join(LATEX.get(character, character) for character in " ".join(text.split()))
-    return re.sub("-(?=-)", "-{}", escaped)
+    escaped = "".join(LATEX.get(character, character) for character in _on_one_line(text))
+    return re.sub("-(?=-)", "-{}", escaped)  # LaTeX would join two hyphens into a dash
 
 
 def for_spreadsheet(text: str) -> str:
     """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _on_one_line(text: str) -> str:
+    return " ".join(text.split())

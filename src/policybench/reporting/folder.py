@@ -11,29 +11,36 @@ MANIFEST = ".report-files.json"
 
 
 def publish(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Replace the files of the last report written here, and touch nothing else."""
-    ours = _listed(folder)
+    """Write these files in place of those of the last report here, and touch nothing else."""
+    earlier = _read_manifest(folder)
     for name in files:
         path = folder / name
-        if path.exists() and name not in ours:
+        if path.exists() and name not in earlier:
             raise UsageError(
                 f"{path} is not from an earlier report; move it or choose another --out"
             )
-        for parent in path.parents:
-            if parent.is_file():
-                raise UsageError(f"{parent} is a file, not a folder; choose another --out")
+        refuse_file_as_folder(path.parent)
     folder.mkdir(parents=True, exist_ok=True)
-    _list(folder, ours | {*files})  # first, so that a report cut short can be written again
-    for name in ours - {*files}:
+    # The files are listed before they are written. If the writing is interrupted, the next report
+    # then knows that it may replace them.
+    _write_manifest(folder, earlier.union(files))
+    for name in earlier.difference(files):
         (folder / name).unlink(missing_ok=True)
     for name, content in files.items():
         (folder / name).parent.mkdir(exist_ok=True)
         with replacing(folder / name) as file:
             file.write(content)
-    _list(folder, {*files})
+    _write_manifest(folder, set(files))
 
 
-def _listed(folder: Path) -> set[str]:
+def refuse_file_as_folder(folder: Path) -> None:
+    for path in (folder, *folder.parents):
+        if path.is_file():
+            raise UsageError(f"{path} is a file, not a folder; choose another --out")
+
+
+def _read_manifest(folder: Path) -> set[str]:
+    """The files of the last report. These may be deleted, so any outside the folder is ignored."""
     path = folder / MANIFEST
     if not path.exists():
         return set()
@@ -46,7 +53,6 @@ def _listed(folder: Path) -> set[str]:
         ) from None
 
 
-def _list(folder: Path, names: set[str]) -> None:
-    write_text(
-        folder / MANIFEST, json.dumps({"format": 1, "files": sorted(names)}, indent=1) + "\n"
-    )
+def _write_manifest(folder: Path, names: set[str]) -> None:
+    manifest = {"format": 1, "files": sorted(names)}
+    write_text(folder / MANIFEST, json.dumps(manifest, indent=1) + "\n")

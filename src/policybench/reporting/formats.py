@@ -1,4 +1,4 @@
-"""One table as Markdown, LaTeX or CSV."""
+"""Writes a table as Markdown, LaTeX or CSV."""
 
 from collections.abc import Callable
 
@@ -8,13 +8,13 @@ from policybench.reporting.escaping import for_latex, for_markdown, for_spreadsh
 
 
 def as_markdown(table: pd.DataFrame) -> str:
-    header, *body = _cells(table, for_markdown)
+    header, *body = _escaped_rows(table, for_markdown)
     return "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *body])
 
 
 def as_latex(table: pd.DataFrame, caption: str) -> str:
-    """A bare tabular that needs no package, for `\\input` inside the paper's own table."""
-    header, *body = (" & ".join(row) + r" \\" for row in _cells(table, for_latex))
+    """A `tabular` that needs no package, to be included in a paper's own `table` environment."""
+    header, *body = (" & ".join(row) + r" \\" for row in _escaped_rows(table, for_latex))
     begin = rf"\begin{{tabular}}{{l{'r' * (table.shape[1] - 1)}}}"
     comment = f"% {for_latex(caption)}"
     lines = [comment, begin, r"\hline", header, r"\hline", *body, r"\hline", r"\end{tabular}"]
@@ -26,6 +26,7 @@ def as_csv(table: pd.DataFrame) -> str:
     return safe.to_csv(index=False, float_format="%.8g", lineterminator="\n")
 
 
-def _cells(table: pd.DataFrame, escape: Callable[[str], str]) -> list[list[str]]:
+def _escaped_rows(table: pd.DataFrame, escape: Callable[[str], str]) -> list[list[str]]:
+    """The header and then each row, as escaped text."""
     rows = [tuple(table.columns), *table.itertuples(index=False)]
     return [[escape(str(cell)) for cell in row] for row in rows]

@@ -1,6 +1,6 @@
 """A document of headings, text, tables and figures, written as index.html and report.md.
 
-All text is plain text: each format escapes it.
+Callers pass plain text, without markup. The page escapes it for each format.
 """
 
 import base64
@@ -51,14 +51,14 @@ class Page:
         self._add("code", "\n".join(f"    {line}" for line in text.splitlines()), text=text)
 
     def equation(self, latex: str) -> None:
-        """One line of the LaTeX that Matplotlib's mathtext knows, without dollar signs."""
+        """Add one line of LaTeX, without dollar signs. Matplotlib's mathtext draws it."""
         image = io.BytesIO()
         with mpl.rc_context({"mathtext.fontset": "cm", "font.size": 12}):
             math_to_image(f"${latex}$", image, dpi=220, format="png")
         self._add("equation", f"```math\n{latex}\n```", text=latex, png=_base64(image.getvalue()))
 
     def table(self, table: pd.DataFrame, caption: str = "", name: str | None = None) -> None:
-        """Cells are shown as they are, without the index. With a name: tables/NAME.tex and .md."""
+        """Add a table without its index. A named one also goes to tables/NAME.tex and .md."""
         markdown = f"{for_markdown(caption)}\n\n{as_markdown(table)}".strip()
         rows = list(table.itertuples(index=False))
         self._add("table", markdown, caption=caption, header=list(table.columns), rows=rows)
@@ -67,7 +67,7 @@ class Page:
             self.attach(f"tables/{safe_name(name)}.md", markdown + "\n")
 
     def figure(self, figure: Figure, name: str, caption: str = "") -> None:
-        """Also written as figures/NAME.png and .pdf."""
+        """Add a figure, which is also written as figures/NAME.png and .pdf."""
         path = f"figures/{safe_name(name)}"
         png, pdf = render(figure)
         self._files |= {f"{path}.png": png, f"{path}.pdf": pdf}
@@ -76,7 +76,7 @@ class Page:
         self._add("figure", markdown, name=name, caption=caption, webp=_webp(png), width=percent)
 
     def attach(self, name: str, content: str) -> None:
-        """A further file to write beside the page."""
+        """Add a file, which is written beside the page."""
         self._files[name] = content.encode()
 
     def write(self, folder: Path) -> Path:
@@ -88,6 +88,7 @@ class Page:
         return folder / "index.html"
 
     def _add(self, kind: str, markdown: str, **fields: Any) -> None:
+        """Add a block to both formats. The HTML template shows each kind from its fields."""
         self._blocks.append({"kind": kind, **fields})
         self._markdown.append(markdown)
 

@@ -20,10 +20,17 @@ PAGE_WIDTH = 6.75
 DPI = 170
 
 # Okabe and Ito's palette, without its yellow, which is faint on white.
-BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, BLACK = COLOURS = (
-    "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#222222",
-)  # fmt: skip
+BLUE = "#0072b2"
+VERMILION = "#d55e00"
+GREEN = "#009e73"
+PURPLE = "#cc79a7"
+ORANGE = "#e69f00"
+SKY = "#56b4e9"
+BLACK = "#222222"
+COLOURS = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY, BLACK)
 GREY = "#d4d4d4"
+LINE_STYLES = ("-", "-.", ":", "--")
+MARKERS = "^svDPX<>dph*o"
 
 
 class Style(TypedDict):
@@ -34,7 +41,7 @@ class Style(TypedDict):
     marker: str
 
 
-# Seven colours cannot tell thirteen algorithms apart, so each has its own marker as well.
+# Seven colours cannot tell the built-in algorithms apart, so each has its own marker as well.
 BUILT_IN = {
     name: Style(color=colour, linestyle=line, marker=marker)
     for name, colour, line, marker in [
@@ -56,32 +63,38 @@ BUILT_IN = {
 
 
 def in_order(names: Iterable[str]) -> list[str]:
-    """Built-in algorithms by family, then the rest by name, with numbers in rising order."""
-
-    def natural(name: str) -> tuple[list[Any], str]:
-        parts = re.split(r"([0-9]+(?:\.[0-9]+)?)", name)
-        return [float(part) if i % 2 else part for i, part in enumerate(parts)], name
-
+    """The names in the order of a report: built-in algorithms by family, and then the rest."""
     given = set(names)
-    return [name for name in BUILT_IN if name in given] + sorted(given - {*BUILT_IN}, key=natural)
+    others = sorted(given.difference(BUILT_IN), key=lambda name: (_natural_key(name), name))
+    return [name for name in BUILT_IN if name in given] + others
+
+
+def _natural_key(name: str) -> list[str | float]:
+    """A key that compares the numbers in names by value, so that epochs=5 precedes epochs=10."""
+    number = re.compile(r"([0-9]+(?:\.[0-9]+)?)")
+    return [float(part) if number.fullmatch(part) else part for part in number.split(name)]
 
 
 def styles(names: Iterable[str]) -> dict[str, Style]:
-    """A style for each name. A built-in keeps its own; others get the least used colours."""
+    """A style for each name. A built-in algorithm always has the same one.
+
+    Any other name gets the colour that is least used so far, with that colour's next line style.
+    """
     chosen: dict[str, Style] = {}
-    markers = itertools.cycle("^svDPX<>dph*o")
+    markers = itertools.cycle(MARKERS)
     for name in in_order(names):
+        if name in BUILT_IN:
+            chosen[name] = BUILT_IN[name]
+            continue
         uses = Counter(style["color"] for style in chosen.values())
         colour = min(COLOURS, key=lambda colour: uses[colour])
-        line = ("-", "-.", ":", "--")[uses[colour] % 4]
-        chosen[name] = BUILT_IN.get(name) or Style(
-            color=colour, linestyle=line, marker=next(markers)
-        )
+        line = LINE_STYLES[uses[colour] % len(LINE_STYLES)]
+        chosen[name] = Style(color=colour, linestyle=line, marker=next(markers))
     return chosen
 
 
 def theme() -> AbstractContextManager[None]:
-    """Draw inside `with theme():`. It leaves the caller's Matplotlib settings as they were."""
+    """A context in which to draw figures. Afterwards, Matplotlib's settings are as they were."""
     settings: Any = sns.axes_style("ticks") | {
         "font.sans-serif": ["DejaVu Sans"],  # ships with Matplotlib, so every machine draws alike
         "font.size": 7.5,
@@ -108,11 +121,14 @@ def new_figure(width: float = COLUMN_WIDTH, height: float = 2.4) -> Figure:
 
 
 def short_numbers() -> FuncFormatter:
-    """Tick labels such as 250k and 1M."""
+    """A formatter for tick labels such as 250k and 1M."""
 
     def label(value: float, _position: int) -> str:
-        scale, suffix = (1e6, "M") if value >= 1e6 else (1e3, "k") if value >= 1e3 else (1, "")
-        return f"{value / scale:g}{suffix}"
+        if value >= 1e6:
+            return f"{value / 1e6:g}M"
+        if value >= 1e3:
+            return f"{value / 1e3:g}k"
+        return f"{value:g}"
 
     return FuncFormatter(label)
 
@@ -121,10 +137,12 @@ def render(figure: Figure) -> tuple[bytes, bytes]:
     """A figure as PNG and PDF. Equal figures give equal bytes."""
     png, pdf = io.BytesIO(), io.BytesIO()
     figure.set_dpi(DPI)
-    pixels, size = FigureCanvasAgg(figure).print_to_buffer()  # type: ignore[no-untyped-call]
+    canvas: Any = FigureCanvasAgg(figure)  # Matplotlib gives no types for its methods
+    pixels, size = canvas.print_to_buffer()
     image = Image.frombytes("RGBA", size, pixels).convert("RGB")
     image.quantize(256).save(png, "PNG")  # a palette more than halves the file
-    figure.set_layout_engine(None)  # laying out is half the cost of drawing, and it is done
+    # The PDF reuses the layout that was just computed, which is half the cost of drawing.
+    figure.set_layout_engine(None)
     with mpl.rc_context({"pdf.fonttype": 42}):  # publishers refuse the default Type 3 fonts
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     return png.getvalue(), pdf.getvalue()

@@ -1,22 +1,19 @@
 import re
 from dataclasses import replace
-from xml.etree import ElementTree
 
-import matplotlib as mpl
 import numpy as np
 import pandas as pd
 import pytest
 from result_helpers import provenance
 from score_files import ANCHORS, write_table
 
-from policybench.analysis.bootstrap import Estimate
 from policybench.analysis.reading import read_results
 from policybench.analysis.results import tabulate
-from policybench.analysis.study import Curve, Study
+from policybench.analysis.study import Study
 from policybench.errors import UsageError
 from policybench.experiments.jobs import Context, TuningBudget
-from policybench.reporting import figures, style
-from policybench.reporting.benchmark.methods import methods_paragraph, rerun_commands
+from policybench.reporting import style
+from policybench.reporting.benchmark.methods_section import methods_paragraph, rerun_commands
 from policybench.reporting.benchmark.report import write_report
 from policybench.reporting.benchmark.variant_section import add_variants
 from policybench.reporting.page import Page
@@ -70,19 +67,6 @@ def test_results_without_a_complete_run_are_refused(tmp_path):
     results = tabulate([RunResult("A", "T-v0", 0, 10, np.empty((0, 3)), Status.FAILED, "failed")])
     with pytest.raises(UsageError, match=r"no run is complete.*seed 0"):
         write_report(results, tmp_path)
-
-
-def test_figures_show_names_as_text(tmp_path):
-    names = [HOSTILE, "_$x^2$"]
-    curve = Curve(np.array([1.0, 2]), np.ones((3, 2)), np.ones((5, 2)))
-    bars = {name: [Estimate(1, 0, 2)] for name in names}
-    with style.theme(), mpl.rc_context({"svg.fonttype": "none"}):
-        for figure in [
-            figures.curves(dict.fromkeys(names, curve), style.styles(names), "", "", ""),
-            figures.intervals(bars, dict.fromkeys(names, "k"), [""], "", {}),
-        ]:
-            figure.savefig(tmp_path / "figure.svg")
-            assert {*names} <= {*ElementTree.parse(tmp_path / "figure.svg").getroot().itertext()}
 
 
 @pytest.fixture

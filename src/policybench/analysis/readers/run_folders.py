@@ -10,7 +10,7 @@ from policybench.storage.run_results import NO_CURVE, Floats, RunResult
 
 
 def read_run_folders(folder: Path) -> tuple[list[RunResult], list[str]]:
-    """The current runs at any depth, and the notes on them."""
+    """The runs at any depth that are not superseded, and notes on damaged and stale ones."""
     runs, notes, stale = [], [], set()
     for stored in find_runs(folder):
         if stored.superseded:
@@ -19,7 +19,7 @@ def read_run_folders(folder: Path) -> tuple[list[RunResult], list[str]]:
             place = Path(folder.name) / stored.folder.relative_to(folder)
             notes.append(f"The run in {place} is in no score: its run.json is damaged.")
             continue
-        runs.append(_read(stored.folder, stored.record, stored.status))
+        runs.append(_read_run(stored.folder, stored.record, stored.status))
         if stored.stale:
             stale.add(stored.record.label)
     notes += [
@@ -29,11 +29,11 @@ def read_run_folders(folder: Path) -> tuple[list[RunResult], list[str]]:
     return runs, notes
 
 
-def _read(folder: Path, record: RunRecord, status: Status) -> RunResult:
+def _read_run(folder: Path, record: RunRecord, status: Status) -> RunResult:
     curve, text = NO_CURVE, status.value
     if status == Status.COMPLETE:
         try:
-            curve = _curve(folder, record)
+            curve = _read_curve(folder, record)
         except (OSError, ValueError):
             status, text = Status.DAMAGED, "damaged, its evaluations.csv is not a table of scores"
     elif status == Status.DAMAGED:
@@ -41,13 +41,21 @@ def _read(folder: Path, record: RunRecord, status: Status) -> RunResult:
     else:
         text += f" at step {record.step:,} of {record.steps:,}"
     return RunResult(
-        record.label, record.task, record.seed, record.steps, curve, status, text, provenance=record
+        algorithm=record.label,
+        task=record.task,
+        seed=record.seed,
+        steps=record.steps,
+        curve=curve,
+        status=status,
+        status_text=text,
+        provenance=record,
     )
 
 
-def _curve(folder: Path, record: RunRecord) -> Floats:
-    rows = (folder / "evaluations.csv").read_text().split()[1:]
-    steps, returns = np.array([row.split(",")[:2] for row in rows], dtype=float).T
+def _read_curve(folder: Path, record: RunRecord) -> Floats:
+    _header, *rows = (folder / "evaluations.csv").read_text().splitlines()
+    first_two_columns = [row.split(",")[:2] for row in rows if row.strip()]
+    steps, returns = np.array(first_two_columns, dtype=float).T
     if steps[-1] != record.steps or not np.isfinite(returns).all() or record.timing is None:
-        raise ValueError
+        raise ValueError("these are not the scores of a complete run")
     return np.column_stack([steps, returns, np.round(record.timing.evaluations, 3)])

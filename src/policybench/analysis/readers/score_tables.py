@@ -3,14 +3,16 @@
 import csv
 import io
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from policybench.analysis.anchors import load_anchors
-from policybench.analysis.results import RUN_KEY
+from policybench.analysis.readers.file_checks import refuse_oversize as refuse_oversize
+from policybench.analysis.results import RUN_KEY, rows_by_run
 from policybench.errors import UsageError
 from policybench.storage.run_results import RunResult, untimed_curve
 
@@ -18,33 +20,42 @@ NAMES = ["algorithm", "task"]
 NUMBERS = ["seed", "step", "return"]
 COLUMNS = NAMES + NUMBERS
 SEPARATORS = ",;\t|"
-MAX_BYTES = 50_000_000
+# Some locales group thousands with a space, which may be a no-break one, or with an apostrophe.
+OTHER_THOUSANDS_MARKS = " \u00a0\u202f'’"
+LARGEST_EXACT_INTEGER = 2**53  # in a float
 MAX_RUNS = 20_000
 MAX_TITLE_ROWS = 50
+MAX_FAULTS_SHOWN = 5
+
+
+class _Header(NamedTuple):
+    separator: str
+    row_number: int  # counting from 1, as a spreadsheet does
+    names: list[str]  # in lower case
 
 
 def read_score_table(path: Path) -> list[RunResult]:
     try:
-        cells, separator = _cells(_text(path))
+        text = _read_text(path)
+        header = _find_header(text)
+        cells = _read_cells(text, header)
         if len(cells[RUN_KEY].drop_duplicates()) > MAX_RUNS:
             raise UsageError(f"more than the limit of {MAX_RUNS:,} runs; keep fewer")
-        table = _names(cells[NAMES]).join(_numbers(cells[NUMBERS], separator))
+        table = _parse_names(cells[NAMES]).join(_parse_numbers(cells[NUMBERS], header.separator))
         _refuse_duplicates(table)
     except (UsageError, csv.Error) as error:
         raise UsageError(f"{path}: {error}") from None
-    runs = []
-    for (algorithm, task, seed), rows in table.sort_values("step").groupby(RUN_KEY):
-        curve = untimed_curve(rows["step"].to_numpy(), rows["return"].to_numpy())
-        runs.append(RunResult(str(algorithm), str(task), int(seed), int(curve[-1, 0]), curve))  # type: ignore[call-overload]
-    return runs
+    table = table.sort_values([*RUN_KEY, "step"])
+    steps, returns = table["step"].to_numpy(), table["return"].to_numpy()
+    return [
+        RunResult(
+            *key, steps=int(steps[rows].max()), curve=untimed_curve(steps[rows], returns[rows])
+        )
+        for key, rows in rows_by_run(table).items()
+    ]
 
 
-def refuse_oversize(path: Path) -> None:
-    if path.stat().st_size > MAX_BYTES:
-        raise UsageError("larger than the limit of 50 MB; keep fewer evaluations, or split it")
-
-
-def _text(path: Path) -> str:
+def _read_text(path: Path) -> str:
     refuse_oversize(path)
     try:
         return path.read_text(encoding="utf-8-sig")
@@ -52,113 +63,139 @@ def _text(path: Path) -> str:
         raise UsageError("not UTF-8 text; save it as 'CSV UTF-8'") from None
 
 
-def _cells(text: str) -> tuple[pd.DataFrame, str]:
+def _numbered_rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    rows = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    for number, row in enumerate(rows, start=1):
+        yield number, [cell.strip() for cell in row]
+
+
+def _find_header(text: str) -> _Header:
+    """Try every separator on the first rows, and take the row that names most of our columns."""
+    candidates = [
+        _Header(separator, number, [cell.lower() for cell in row])
+        for separator in SEPARATORS
+        for number, row in itertools.islice(_numbered_rows(text, separator), MAX_TITLE_ROWS + 1)
+    ]
+    header = max(
+        candidates,
+        key=lambda candidate: len(set(candidate.names).intersection(COLUMNS)),
+        default=_Header(separator=",", row_number=0, names=[]),
+    )
+    if missing := [name for name in COLUMNS if name not in header.names]:
+        raise UsageError(
+            f"no column named {', '.join(missing)}; "
+            f"a score table is a CSV with the columns {','.join(COLUMNS)}"
+        )
+    if repeated := [name for name in COLUMNS if header.names.count(name) > 1]:
+        raise UsageError(
+            f"row {header.row_number} has two columns named {repeated[0]!r}; rename one"
+        )
+    return header
+
+
+def _read_cells(text: str, header: _Header) -> pd.DataFrame:
     """The five columns as text, indexed by the row number that a spreadsheet shows."""
-    separator, header_row, header = _header(text)
-    if repeated := [name for name in COLUMNS if header.count(name) > 1]:
-        raise UsageError(f"row {header_row} has two columns named {repeated[0]!r}; rename one")
-    positions = [header.index(name) for name in COLUMNS]
+    positions = [header.names.index(name) for name in COLUMNS]
+    width = len(header.names)
     rows = {}
-    for number, row in itertools.islice(enumerate(_rows(text, separator), 1), header_row, None):
-        if any(row[len(header) :]):
+    for number, row in _numbered_rows(text, header.separator):
+        if number <= header.row_number:
+            continue
+        if any(row[width:]):
             raise UsageError(
                 f"row {number} has more cells than the header; "
-                f"put quotes around any value that holds {separator!r}"
+                f"put quotes around any value that holds {header.separator!r}"
             )
-        row += [""] * (len(header) - len(row))
-        if any(picked := [row[position] for position in positions]) and (
-            [cell.lower() for cell in picked] != COLUMNS  # tables joined end to end
-        ):
+        picked = [row[position] if position < len(row) else "" for position in positions]
+        # The header comes again where two tables were joined end to end.
+        repeats_header = [cell.lower() for cell in picked] == COLUMNS
+        if any(picked) and not repeats_header:
             rows[number] = picked
     if not rows:
         raise UsageError("no scores below the header")
     cells = pd.DataFrame(list(rows.values()), index=list(rows), columns=COLUMNS)
     _refuse_cells(cells, cells == "", "fill in or delete such rows")
-    return cells, separator
+    return cells
 
 
-def _rows(text: str, separator: str) -> Iterable[list[str]]:
-    for row in csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True):
-        yield [cell.strip() for cell in row]
+def _parse_names(cells: pd.DataFrame) -> pd.DataFrame:
+    """The names of algorithms and tasks. A built-in task gets its official letter case.
 
-
-def _header(text: str) -> tuple[str, int, list[str]]:
-    """The separator, number and names of the first row that has most of the five columns."""
-    candidates = [
-        (separator, number, [cell.lower() for cell in row])
-        for separator in SEPARATORS
-        for number, row in zip(range(1, MAX_TITLE_ROWS + 2), _rows(text, separator), strict=False)
-    ]
-    best = max(candidates, key=lambda row: len({*row[2]} & {*COLUMNS}), default=(",", 0, []))
-    if missing := [name for name in COLUMNS if name not in best[2]]:
-        raise UsageError(
-            f"no column named {', '.join(missing)}; "
-            f"a score table is a CSV with the columns {','.join(COLUMNS)}"
-        )
-    return best
-
-
-def _names(cells: pd.DataFrame) -> pd.DataFrame:
-    """The names, with one spelling each: two would split a run's scores without a word."""
+    Any other name must keep to one letter case, or its scores would be split between two names.
+    """
     names: pd.DataFrame = cells.apply(lambda column: column.str.normalize("NFC"))
-    known = {task.casefold(): task for task in load_anchors()}
-    names["task"] = names["task"].str.casefold().map(known).fillna(names["task"])
-    first = names.apply(lambda column: column.groupby(column.str.casefold()).transform("first"))
-    _refuse_cells(cells, names != first, "an earlier row has it in other letter case; use one")
+    official = {task.casefold(): task for task in load_anchors()}
+    names["task"] = names["task"].str.casefold().map(official).fillna(names["task"])
+    first_spellings = names.apply(
+        lambda column: column.groupby(column.str.casefold()).transform("first")
+    )
+    remedy = "an earlier row has it in other letter case; use one"
+    _refuse_cells(cells, names != first_spellings, remedy)
     return names
 
 
-def _numbers(cells: pd.DataFrame, separator: str) -> pd.DataFrame:
-    """The numbers, by the one decimal mark that suits the whole table."""
-    point: pd.DataFrame = cells.apply(_parse, decimal=".", grouping=",")
+def _parse_numbers(cells: pd.DataFrame, separator: str) -> pd.DataFrame:
+    """The numbers, all read with the decimal mark that makes more of them valid."""
+    numbers: pd.DataFrame = cells.apply(_parse_column, decimal=".", thousands=",")
     has_comma = any(cells[name].str.contains(",", regex=False).any() for name in NUMBERS)
-    if separator != ";" and not has_comma:
-        best = point
-    else:
-        comma: pd.DataFrame = cells.apply(_parse, decimal=",", grouping=".")
-        differing = point.notna() & comma.notna() & (point != comma)
-        best = point if point.count().sum() > comma.count().sum() else comma
-        both_suit = point.notna().all(axis=None) and comma.notna().all(axis=None)
-        # Semicolons go with decimal commas; in any other table 1,234 and 1.234 could be either.
-        if both_suit and not (separator == ";" and has_comma):
-            fix = "the mark could be decimal or for thousands; save with commas between cells"
-            _refuse_cells(cells, differing, f"{fix}, decimal points and no thousands marks")
-    fix = "return must be a finite number, seed and step whole numbers from 0 up"
-    _refuse_cells(cells, best.isna(), f"{fix}, all with the same decimal mark")
-    return best
+    if has_comma or separator == ";":
+        with_point = numbers
+        with_comma: pd.DataFrame = cells.apply(_parse_column, decimal=",", thousands=".")
+        # 1,234 and 1.234 are valid with either decimal mark. Spreadsheets put semicolons between
+        # cells where the decimal mark is a comma, so that pairing settles it. Nothing else does.
+        both_valid = with_point.notna().all(axis=None) and with_comma.notna().all(axis=None)
+        if both_valid and not (has_comma and separator == ";"):
+            remedy = (
+                "the mark could be decimal or for thousands; save with commas between cells, "
+                "decimal points and no thousands marks"
+            )
+            _refuse_cells(cells, with_point != with_comma, remedy)
+        numbers = with_point if with_point.count().sum() > with_comma.count().sum() else with_comma
+    remedy = (
+        "return must be a finite number, seed and step whole numbers from 0 up, "
+        "all with the same decimal mark"
+    )
+    _refuse_cells(cells, numbers.isna(), remedy)
+    return numbers
 
 
-def _parse(column: "pd.Series[str]", decimal: str, grouping: str) -> "pd.Series[float]":
-    """NaN wherever a cell is no valid value of its column."""
-    mark = f"[{grouping} \u00a0\u202f'’]"
-    whole = rf"(?:[1-9][0-9]{{0,2}}(?:{mark}[0-9]{{3}})+|[0-9]+)"
-    number = rf"[-+−]?(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?"
-    text = column.where(column.str.fullmatch(number), "nan").str.replace(mark, "", regex=True)
+def _parse_column(column: "pd.Series[str]", decimal: str, thousands: str) -> "pd.Series[float]":
+    """The values of a column, with NaN for each cell that is not valid in that column."""
+    mark = f"[{thousands}{OTHER_THOUSANDS_MARKS}]"
+    grouped_digits = f"[1-9][0-9]{{0,2}}(?:{mark}[0-9]{{3}})+"
+    whole_part = f"(?:{grouped_digits}|[0-9]+)"
+    unsigned = f"(?:{whole_part}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)"
+    exponent = "(?:[eE][-+]?[0-9]+)"
+    is_number = column.str.fullmatch(f"[-+−]?{unsigned}{exponent}?")
+
+    text = column.where(is_number, "nan").str.replace(mark, "", regex=True)
     values = text.str.replace(decimal, ".").str.replace("−", "-").astype(float)
     if column.name == "return":
         return values.where(np.isfinite(values))
-    return values.where(values.between(0, 2**53) & (values == values.round()))
+    return values.where(values.between(0, LARGEST_EXACT_INTEGER) & (values == values.round()))
 
 
-def _refuse_cells(cells: pd.DataFrame, bad: pd.DataFrame, fix: str) -> None:
-    rows, columns = np.nonzero(bad.to_numpy())
+def _refuse_cells(cells: pd.DataFrame, is_bad: pd.DataFrame, remedy: str) -> None:
+    """Raise an error that lists the first few bad cells, if there are any."""
+    places = np.argwhere(is_bad.to_numpy())
     faults = []
-    for row, column in zip(rows[:5], columns[:5], strict=True):
+    for row, column in places[:MAX_FAULTS_SHOWN]:
         value = str(cells.iat[row, column])
         state = repr(value[:40]) if value else "missing"
         faults.append(f"row {cells.index[row]}: {cells.columns[column]} is {state}")
+    if len(places) > MAX_FAULTS_SHOWN:
+        faults.append(f"and {len(places) - MAX_FAULTS_SHOWN} more")
     if faults:
-        more = f"; and {len(rows) - 5} more" if len(rows) > 5 else ""
-        raise UsageError(f"{'; '.join(faults)}{more} ({fix})")
+        raise UsageError(f"{'; '.join(faults)} ({remedy})")
 
 
 def _refuse_duplicates(table: pd.DataFrame) -> None:
-    key = table[[*RUN_KEY, "step"]]
-    repeats = key.index[key.duplicated()]
+    keys = table[[*RUN_KEY, "step"]]
+    repeats = keys.index[keys.duplicated()]
     if len(repeats):
-        first = key.index[(key == key.loc[repeats[0]]).all(axis=1)][0]
+        original = keys.index[(keys == keys.loc[repeats[0]]).all(axis=1)][0]
         more = f", and {len(repeats) - 1} more rows are duplicates" if len(repeats) > 1 else ""
         raise UsageError(
-            f"row {repeats[0]} duplicates the algorithm, task, seed and step of row {first}{more}; "
-            "keep one score for each"
+            f"row {repeats[0]} duplicates the algorithm, task, seed and step of row {original}"
+            f"{more}; keep one score for each"
         )

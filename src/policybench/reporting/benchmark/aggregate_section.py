@@ -7,132 +7,154 @@ import numpy as np
 import pandas as pd
 
 from policybench.analysis import bootstrap
-from policybench.analysis.bootstrap import Estimate
-from policybench.analysis.study import Curve, Group, Study
-from policybench.reporting import figures
+from policybench.analysis.bootstrap import Estimate, ScoresByTask
+from policybench.analysis.study import AggregateGroup, BandedCurve, Study
 from policybench.reporting.benchmark import tables
+from policybench.reporting.figures.curves import curve_figure, panel_hint
+from policybench.reporting.figures.intervals import interval_figure
+from policybench.reporting.figures.matrix import probability_matrix
 from policybench.reporting.formats import as_csv
 from policybench.reporting.page import Page
 from policybench.reporting.style import Style
+from policybench.storage.run_results import Floats
 
-MAX_PAIRS_AS_BARS = 6
+MAX_PAIRS_AS_BARS = 6  # more pairs of algorithms are shown as a matrix
+PROFILE_POINTS = 121
 SUMMARY_COLUMNS = ["algorithm", "metric", *Estimate._fields, "runs", "tasks"]
 
 
 def add_aggregates(page: Page, study: Study, styles: Mapping[str, Style]) -> pd.DataFrame:
-    """Returns the rows of summary.csv: each algorithm once, from the first group that has it."""
+    """Add a section for each group of algorithms, and return the rows of summary.csv.
+
+    Those list each algorithm once, with its aggregates in the first group that has it.
+    """
     summary: dict[tuple[str, str], list[object]] = {}
-    for number, group in enumerate(study.groups, 1):
-        page.heading("Across tasks" if number == 1 else f"Across tasks, group {number}")
+    for number, group in enumerate(study.groups, start=1):
+        is_main = number == 1
+        page.heading("Across tasks" if is_main else f"Across tasks, group {number}")
         scores = {name: study.scores(name, group.tasks) for name in group.algorithms}
         aggregates = {name: bootstrap.aggregates(scores[name]) for name in scores}
-        suffix = "" if number == 1 else f"-{number}"
-        _add_metrics(page, group, scores, aggregates, styles, f"aggregates{suffix}")
-        if number == 1:
+        file_name = "aggregates" if is_main else f"aggregates-{number}"
+        _add_metrics(page, group, scores, aggregates, styles, file_name)
+        if is_main:
             _add_profiles(page, scores, styles)
             _add_efficiency(page, study, group, styles)
             _add_improvement(page, scores, styles)
         for name, metrics in aggregates.items():
-            basis = sum(map(len, scores[name])), " ".join(group.tasks)
+            runs = sum(len(task) for task in scores[name])
             for metric, estimate in metrics.items():
-                summary.setdefault((name, metric), [name, metric, *estimate, *basis])
+                row = [name, metric, *estimate, runs, " ".join(group.tasks)]
+                summary.setdefault((name, metric), row)
     return pd.DataFrame(list(summary.values()), columns=SUMMARY_COLUMNS)
 
 
 def _add_metrics(
     page: Page,
-    group: Group,
-    scores: Mapping[str, bootstrap.Scores],
+    group: AggregateGroup,
+    scores: Mapping[str, ScoresByTask],
     aggregates: tables.Aggregates,
     styles: Mapping[str, Style],
-    name: str,
+    file_name: str,
 ) -> None:
-    about = (
-        f"Normalised final scores on {', '.join(group.tasks)}, with 95% intervals where seeds "
-        "suffice. 0 is a random policy and 1 the reference score."
+    figure = interval_figure(
+        rows={name: list(metrics.values()) for name, metrics in aggregates.items()},
+        colours={name: styles[name]["color"] for name in scores},
+        titles=list(tables.METRIC_TITLES.values()),
+        xlabel="Normalised score",
+        runs={name: _runs_for_each_metric(scores[name]) for name in scores},
     )
-    pooled = {algorithm: np.concatenate(tasks) for algorithm, tasks in scores.items()}
-    figure = figures.intervals(
-        {algorithm: list(metrics.values()) for algorithm, metrics in aggregates.items()},
-        {algorithm: styles[algorithm]["color"] for algorithm in scores},
-        list(tables.METRIC_TITLES.values()),
-        "Normalised score",
-        {key: [runs, runs, runs, 1 - np.minimum(runs, 1)] for key, runs in pooled.items()},
-    )
-    caption = (
+    figure_caption = (
         "Estimates with their intervals, or with every run as a dot. "
         "The optimality gap is the mean shortfall from 1, so lower is better."
     )
-    page.figure(figure, name, caption)
-    page.table(tables.aggregate_table(aggregates), about, name)
+    page.figure(figure, file_name, figure_caption)
+    table_caption = (
+        f"Normalised final scores on {', '.join(group.tasks)}, with 95% intervals where there are "
+        "enough seeds. 0 is a random policy and 1 the reference score."
+    )
+    page.table(tables.aggregate_table(aggregates), table_caption, file_name)
+
+
+def _runs_for_each_metric(scores: ScoresByTask) -> list[Floats]:
+    """The value of every run in each metric's panel: its score, or its shortfall from 1."""
+    runs = np.concatenate(scores)
+    shortfalls = 1 - np.minimum(runs, 1)
+    return [shortfalls if metric == "optimality_gap" else runs for metric in tables.METRIC_TITLES]
 
 
 def _add_profiles(
-    page: Page, scores: Mapping[str, bootstrap.Scores], styles: Mapping[str, Style]
+    page: Page, scores: Mapping[str, ScoresByTask], styles: Mapping[str, Style]
 ) -> None:
     pooled = np.concatenate([task for tasks in scores.values() for task in tasks])
-    taus = np.linspace(min(0, pooled.min()) - 0.02, max(1, pooled.max()) + 0.02, 121)
-    no_points = np.empty((0, len(taus)))  # each run is a step in the curve
-    lines = {
-        name: Curve(taus, bootstrap.performance_profile(tasks, taus), no_points)
+    lowest, highest = min(0, pooled.min()), max(1, pooled.max())
+    thresholds = np.linspace(lowest - 0.02, highest + 0.02, PROFILE_POINTS)
+    no_dots = np.empty((0, len(thresholds)))  # every run already shows as a step in the curve
+    curves = {
+        name: BandedCurve(thresholds, bootstrap.performance_profile(tasks, thresholds), no_dots)
         for name, tasks in scores.items()
     }
-    figure = figures.curves(
-        lines, styles, "Performance profiles", "Normalised score τ", "Share of runs above τ"
+    figure = curve_figure(
+        curves, styles, "Performance profiles", "Normalised score τ", "Share of runs above τ"
     )
     caption = "The share of runs that end above each score. A higher curve is better."
-    page.figure(figure, "profiles", caption + figures.panel_hint(lines))
+    page.figure(figure, "profiles", caption + panel_hint(curves))
 
 
-def _add_efficiency(page: Page, study: Study, group: Group, styles: Mapping[str, Style]) -> None:
-    curves = {name: study.efficiency(name, group) for name in group.algorithms}
-    lines = {name: curve for name, curve in curves.items() if curve}
-    if not lines:
+def _add_efficiency(
+    page: Page, study: Study, group: AggregateGroup, styles: Mapping[str, Style]
+) -> None:
+    by_share = {
+        name: curve for name in group.algorithms if (curve := study.efficiency(name, group))
+    }
+    if not by_share:
         return
     budgets = {study.longest_budget(group, task) for task in group.tasks}
-    caption = "The normalised IQM as training goes on, as far as the runs reach on every task."
     if len(budgets) == 1:
-        xlabel = "Environment steps"
-        lines = {name: line._replace(x=line.x * max(budgets)) for name, line in lines.items()}
+        xlabel, x_at_budget = "Environment steps", budgets.pop()
     else:
-        xlabel = "Steps, in % of the task's longest budget"
-        lines = {name: line._replace(x=line.x * 100) for name, line in lines.items()}
-    if missing := [name for name in curves if name not in lines]:
+        xlabel, x_at_budget = "Steps, in % of the task's longest budget", 100
+    curves = {name: curve._replace(x=curve.x * x_at_budget) for name, curve in by_share.items()}
+    caption = "The normalised IQM as training goes on, as far as the runs reach on every task."
+    if missing := [name for name in group.algorithms if name not in curves]:
         caption += f" No range of steps is covered by all runs of {', '.join(missing)}."
-    figure = figures.curves(lines, styles, "Sample efficiency", xlabel, "Normalised IQM")
-    page.figure(figure, "sample-efficiency", caption + figures.panel_hint(lines))
+    figure = curve_figure(curves, styles, "Sample efficiency", xlabel, "Normalised IQM")
+    page.figure(figure, "sample-efficiency", caption + panel_hint(curves))
 
 
 def _add_improvement(
-    page: Page, scores: Mapping[str, bootstrap.Scores], styles: Mapping[str, Style]
+    page: Page, scores: Mapping[str, ScoresByTask], styles: Mapping[str, Style]
 ) -> None:
+    # A later algorithm builds on an earlier one, so the question is whether it improves on it.
     pairs = {
-        (x, y): bootstrap.probability_of_improvement(scores[x], scores[y])
-        for y, x in itertools.combinations(scores, 2)
+        (later, earlier): bootstrap.probability_of_improvement(scores[later], scores[earlier])
+        for earlier, later in itertools.combinations(scores, 2)
     }
     if not pairs:
         return
-    reverse = {
-        (y, x): Estimate(1 - p, 1 - high, 1 - low) for (x, y), (p, low, high) in pairs.items()
-    }
+    both_ways = pairs | {(y, x): _complement(estimate) for (x, y), estimate in pairs.items()}
     caption = (
         "The probability that a run of one algorithm ends above a run of the other, on a task "
-        "picked at random; a tie counts as half."
+        "picked at random. A tie counts as half."
     )
     if len(pairs) <= MAX_PAIRS_AS_BARS:
-        figure = figures.intervals(
-            {f"{x} > {y}": [estimate] for (x, y), estimate in pairs.items()},
-            {f"{x} > {y}": styles[x]["color"] for x, y in pairs},
-            [""],
-            "Probability of improvement",
-            points={},
-            mark=0.5,
+        figure = interval_figure(
+            rows={f"{x} > {y}": [estimate] for (x, y), estimate in pairs.items()},
+            colours={f"{x} > {y}": styles[x]["color"] for x, y in pairs},
+            titles=[""],
+            xlabel="Probability of improvement",
+            line_at=0.5,
         )
         figure.axes[0].set_xlim(-0.02, 1.02)
     else:
-        figure = figures.probability_matrix(pairs | reverse, list(scores))
-        caption += " Bold: the 95% interval, which improvement.csv lists, excludes 0.5."
+        figure = probability_matrix(both_ways, list(scores))
+        caption += (
+            " A number is bold if its 95% interval, which is in improvement.csv, excludes 0.5."
+        )
     page.figure(figure, "improvement", caption)
-    rows = [[*pair, *estimate] for pair, estimate in sorted((pairs | reverse).items())]
+    rows = [[x, y, *estimate] for (x, y), estimate in sorted(both_ways.items())]
     table = pd.DataFrame(rows, columns=["algorithm", "over", *Estimate._fields])
     page.attach("improvement.csv", as_csv(table))
+
+
+def _complement(probability: Estimate) -> Estimate:
+    return Estimate(1 - probability.estimate, low=1 - probability.high, high=1 - probability.low)

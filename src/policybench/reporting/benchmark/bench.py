@@ -28,7 +28,7 @@ class BenchRequest:
 def bench(
     request: BenchRequest, workers: int | None, execution: Execution, backend: Backend
 ) -> int:
-    """Returns the exit code, which is 1 if any run failed."""
+    """Train the suite and report on it. Returns the exit code, which is 1 if any run failed."""
     suite, anchors = load_suite(request.suite, request.presets), load_anchors(request.anchors)
     results = request.results or Path("results/runs", safe_name(suite.name))
     out = request.out or Path("reports/local", safe_name(suite.name))
@@ -41,7 +41,8 @@ def bench(
     if request.report and len(failed) < len(jobs):
         # Imported here so that training does not wait for the plotting libraries.
         from policybench.analysis.reading import read_results
-        from policybench.reporting.benchmark.report import print_summary, write_report
+        from policybench.reporting.benchmark.report import write_report
+        from policybench.reporting.benchmark.summary import print_summary
 
         # The results folder may also hold other seeds, other tasks, and runs of older code.
         folders = [folder_of(job, results) for job in jobs]
@@ -51,7 +52,7 @@ def bench(
 
 
 def _rerun_command(request: BenchRequest) -> list[str]:
-    """The command, with the options that decide the results and none that name this machine."""
+    """The command to record with the runs. It has only the options that decide their results."""
     options = request.options
     values_of = {
         "--algorithms": options.algorithms,

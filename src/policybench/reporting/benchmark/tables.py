@@ -6,10 +6,12 @@ from collections.abc import Iterable, Mapping
 import pandas as pd
 
 from policybench.analysis.bootstrap import Estimate
+from policybench.analysis.results import RETURN
 from policybench.analysis.study import Study
 from policybench.storage.records import Status
 
 MAX_SEED_COLUMNS = 10
+FINAL_CAPTION = "IQM of the final return [95% interval]"
 METRIC_TITLES = {
     "iqm": "IQM",
     "mean": "Mean",
@@ -21,20 +23,23 @@ Aggregates = Mapping[str, Mapping[str, Estimate]]  # by algorithm, then by metri
 
 
 def number(value: float, decimals: int) -> str:
-    return f"{value:z.{decimals}f}"
+    return f"{value:z.{decimals}f}"  # the z drops the minus sign of a value that rounds to 0
 
 
 def with_interval(estimate: Estimate, decimals: int = 2) -> str:
+    """An estimate as '0.50 [0.25, 0.75]', or as '0.50' if it has no interval."""
     value, low, high = (number(part, decimals) for part in estimate)
     return value if math.isnan(estimate.low) else f"{value} [{low}, {high}]"
 
 
 def decimals_for(study: Study, task: str) -> int:
-    """Enough for three digits of the largest estimate, and the same down a task's column."""
-    sizes = [abs(cell.estimates["iqm"].estimate) for cell in study.on(task).values()]
-    return next(
-        (decimals for decimals in (0, 1, 2) if max(sizes, default=0) * 10**decimals >= 100), 3
-    )
+    """The number of decimals, at most 3, that gives the largest IQM on a task three digits."""
+    sizes = [abs(cell.estimates["iqm"].estimate) for cell in study.cells_on(task).values()]
+    largest = max(sizes, default=0)
+    for decimals in (0, 1, 2):
+        if largest * 10**decimals >= 100:
+            return decimals
+    return 3
 
 
 def aggregate_table(aggregates: Aggregates) -> pd.DataFrame:
@@ -43,11 +48,10 @@ def aggregate_table(aggregates: Aggregates) -> pd.DataFrame:
 
 
 def final_table(study: Study) -> pd.DataFrame:
-    """The IQM of the final returns, with an algorithm a row and a task a column."""
+    """The IQM of the final returns, with a row for each algorithm and a column for each task."""
     runs = study.results.runs
-    unfinished = (
-        runs[runs["status"] != Status.COMPLETE].groupby(["algorithm", "task"]).size().to_dict()
-    )
+    unfinished = runs[runs["status"] != Status.COMPLETE]
+    unfinished_counts = unfinished.groupby(["algorithm", "task"]).size().to_dict()
     decimals = {task: decimals_for(study, task) for task in study.tasks}
 
     def entry(algorithm: str, task: str) -> str:
@@ -56,7 +60,7 @@ def final_table(study: Study) -> pd.DataFrame:
             text = with_interval(cell.estimates["iqm"], decimals[task])
             if math.isnan(cell.estimates["iqm"].low):
                 text += f" (runs: {_joined(cell.finals, decimals[task])})"
-        count = unfinished.get((algorithm, task))
+        count = unfinished_counts.get((algorithm, task))
         return f"{text}, {count} unfinished" if count else text
 
     rows = [[name, *(entry(name, task) for task in study.tasks)] for name in study.algorithms]
@@ -64,7 +68,7 @@ def final_table(study: Study) -> pd.DataFrame:
 
 
 def seed_table(study: Study, task: str) -> pd.DataFrame:
-    """Every seed's final return on one task: in a column each, unless they are many."""
+    """Every seed's final return on one task. Each seed has a column, unless there are many."""
     runs = study.results.runs[study.results.runs["task"] == task]
     seeds, decimals = sorted(set(runs["seed"])), decimals_for(study, task)
     rows = []
@@ -75,7 +79,7 @@ def seed_table(study: Study, task: str) -> pd.DataFrame:
         finals = dict.fromkeys(own["seed"], "unfinished")
         row = {"Algorithm": name, "Steps": f"{own['steps'].max():,}", "IQM": "n/a", "Mean": "n/a"}
         if cell := study.cells.get((name, task)):
-            finals |= {seed: number(run[-1, 1], decimals) for seed, run in cell.runs.items()}
+            finals |= {seed: number(run[-1, RETURN], decimals) for seed, run in cell.runs.items()}
             for metric in ("iqm", "mean"):
                 row[METRIC_TITLES[metric]] = with_interval(cell.estimates[metric], decimals)
         if len(seeds) <= MAX_SEED_COLUMNS:
@@ -87,10 +91,11 @@ def seed_table(study: Study, task: str) -> pd.DataFrame:
 
 
 def final_numbers(study: Study) -> pd.DataFrame:
+    """The rows of tasks.csv."""
     rows = [
         [name, task, metric, *cell.estimates[metric], len(cell.runs), cell.budget]
         for task in study.tasks
-        for name, cell in study.on(task).items()
+        for name, cell in study.cells_on(task).items()
         for metric in ("iqm", "mean")
     ]
     return pd.DataFrame(
@@ -99,6 +104,7 @@ def final_numbers(study: Study) -> pd.DataFrame:
 
 
 def run_numbers(study: Study) -> pd.DataFrame:
+    """The rows of runs.csv."""
     runs = study.results.runs.drop(columns=["status", "provenance"])
     runs = runs.rename(columns={"status_text": "status"})
     finals = study.results.finals().drop(columns="step").rename(columns={"return": "final_return"})

@@ -1,4 +1,4 @@
-"""The part of a report that shows what each variant changes."""
+"""The part of a report that compares each variant with its base, the entry that it varies."""
 
 from collections.abc import Mapping
 
@@ -7,72 +7,88 @@ import pandas as pd
 from policybench.analysis.bootstrap import Estimate, iqm_difference
 from policybench.analysis.results import provenances
 from policybench.analysis.study import Study
-from policybench.reporting import figures
 from policybench.reporting.benchmark import tables
+from policybench.reporting.figures.intervals import interval_figure
 from policybench.reporting.formats import as_csv
 from policybench.reporting.page import Page
 from policybench.reporting.style import Style
 
-NORMALISED = "Normalised"
+NORMALISED = "Normalised"  # stands in the place of a task for the effect over all anchored tasks
+
+# By variant and base, and then by task or NORMALISED.
+Effects = dict[tuple[str, str], dict[str, Estimate]]
 
 
 def add_variants(page: Page, study: Study, styles: Mapping[str, Style]) -> None:
-    effects = {pair: found for pair in _pairs(study) if (found := _effects(study, *pair))}
+    effects: Effects = {}
+    for variant, base in _variants_with_bases(study):
+        if by_task := _effect_by_task(study, variant, base):
+            effects[variant, base] = by_task
     if not effects:
         return
     page.heading("Effect of each variant")
-    caption = (
-        "The variant's final IQM less that of its base, with a 95% interval: normalised over the "
-        "anchored tasks that both ran, and in raw return on each task. The intervals are not "
-        "adjusted for the number of comparisons."
-    )
-    overall = {pair: found[NORMALISED] for pair, found in effects.items() if NORMALISED in found}
-    if overall:
-        bases = sorted({base for _, base in overall})
-        labels = {(x, y): x if len(bases) == 1 else f"{x} − {y}" for x, y in overall}
-        figure = figures.intervals(
-            {labels[pair]: [effect] for pair, effect in overall.items()},
-            {labels[pair]: styles[pair[0]]["color"] for pair in overall},
-            [f"Against {bases[0]}" if len(bases) == 1 else ""],
-            "Change in normalised IQM",
-            points={},
-            mark=0,
-        )
-        page.figure(figure, "variants", "A bar that crosses 0 leaves the sign of the effect open.")
-    decimals = {NORMALISED: 2} | {task: tables.decimals_for(study, task) for task in study.tasks}
+    _add_figure(page, effects, styles)
+    _add_table(page, study, effects)
     rows = [
-        [
-            *pair,
-            *(
-                tables.with_interval(found[on], decimals[on]) if on in found else "n/a"
-                for on in decimals
-            ),
-        ]
-        for pair, found in effects.items()
+        [variant, base, task, *effect]
+        for (variant, base), by_task in effects.items()
+        for task, effect in by_task.items()
     ]
-    page.table(pd.DataFrame(rows, columns=["Variant", "Base", *decimals]), caption, "variants")
-    numbers = [[*pair, on, *effect] for pair in effects for on, effect in effects[pair].items()]
     columns = ["algorithm", "base", "task", *Estimate._fields]
-    page.attach("variants.csv", as_csv(pd.DataFrame(numbers, columns=columns)))
+    page.attach("variants.csv", as_csv(pd.DataFrame(rows, columns=columns)))
 
 
-def _pairs(study: Study) -> list[tuple[str, str]]:
-    bases = {
+def _variants_with_bases(study: Study) -> list[tuple[str, str]]:
+    base_of = {
         name: base
         for name, record in provenances(study.results.runs)
         if (base := record.context.variant_of) not in (None, name)
     }
-    return [(name, bases[name]) for name in study.algorithms if name in bases]
+    return [(name, base_of[name]) for name in study.algorithms if name in base_of]
 
 
-def _effects(study: Study, variant: str, base: str) -> dict[str, Estimate]:
+def _effect_by_task(study: Study, variant: str, base: str) -> dict[str, Estimate]:
     effects = {}
     if tasks := study.anchored_tasks(variant, base):
         effects[NORMALISED] = iqm_difference(
             study.scores(variant, tasks), study.scores(base, tasks)
         )
     for task in study.tasks:
-        cells = study.on(task)
+        cells = study.cells_on(task)
         if variant in cells and base in cells:
             effects[task] = iqm_difference([cells[variant].finals], [cells[base].finals])
     return effects
+
+
+def _add_figure(page: Page, effects: Effects, styles: Mapping[str, Style]) -> None:
+    pairs = [pair for pair, by_task in effects.items() if NORMALISED in by_task]
+    if not pairs:
+        return
+    bases = {base for _, base in pairs}
+    common_base = bases.pop() if len(bases) == 1 else None
+    rows, colours = {}, {}
+    for variant, base in pairs:
+        label = variant if common_base else f"{variant} − {base}"
+        rows[label] = [effects[variant, base][NORMALISED]]
+        colours[label] = styles[variant]["color"]
+    title = f"Against {common_base}" if common_base else ""
+    figure = interval_figure(rows, colours, [title], "Change in normalised IQM", line_at=0)
+    caption = "If a bar crosses 0, these runs do not show whether the variant helps or harms."
+    page.figure(figure, "variants", caption)
+
+
+def _add_table(page: Page, study: Study, effects: Effects) -> None:
+    decimals = {NORMALISED: 2} | {task: tables.decimals_for(study, task) for task in study.tasks}
+    rows = []
+    for (variant, base), by_task in effects.items():
+        cells = [
+            tables.with_interval(by_task[task], decimals[task]) if task in by_task else "n/a"
+            for task in decimals
+        ]
+        rows.append([variant, base, *cells])
+    caption = (
+        "The variant's final IQM minus that of its base, with a 95% interval. It is given in "
+        "normalised score over the anchored tasks that both ran, and in raw return on each task. "
+        "The intervals are not adjusted for the number of comparisons."
+    )
+    page.table(pd.DataFrame(rows, columns=["Variant", "Base", *decimals]), caption, "variants")

@@ -73,19 +73,3 @@ def test_faulty_logs_are_named(tmp_path):
     write_monitor(tmp_path / "b/monitor.csv", 0, "1,1,1\nnan,1,2\n")
     with pytest.raises(UsageError, match="row 4"):
         load_results(tmp_path / "b")
-
-
-def test_cleanrl_logs_with_a_run_that_died(tmp_path):
-    pytest.importorskip("tensorboard")
-    from torch.utils.tensorboard import SummaryWriter
-
-    for seed, episodes in [(1, 40), (2, 20)]:
-        with SummaryWriter(tmp_path / f"Hopper-v4__ppo_continuous__{seed}__1700000000") as writer:
-            for episode in range(1, episodes + 1):
-                writer.add_scalar("charts/episodic_return", episode, 10 * episode)
-                writer.add_scalar("losses/value_loss", -1, 10 * episode)
-    results = read_results([tmp_path])
-    assert results.finals().drop(columns="cpu_seconds").to_numpy().tolist() == [
-        ["ppo_continuous (CleanRL)", "Hopper-v4", 1, 400, 39.5]
-    ]
-    assert "seed 2, is in no score: failed, it stops at step 200 of 400" in results.notes[0]

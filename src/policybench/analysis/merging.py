@@ -1,0 +1,69 @@
+"""Joins the runs of several sources, and keeps apart different results that share a name."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from policybench.analysis.results import RETURN, STEP
+from policybench.errors import UsageError
+from policybench.storage.run_results import RunResult
+
+
+def refuse_clashes(source: Path, runs: Iterable[RunResult]) -> None:
+    """Refuse a clash within one source, where no second name could tell the runs apart."""
+    if clashing := _clashes(runs):
+        algorithm, task = min(clashing)
+        raise UsageError(
+            f"{source} holds different experiments named {algorithm} on {task}, or one seed "
+            "twice; name its subfolders as separate sources"
+        )
+
+
+def merge_sources(runs_of_source: Mapping[Path, list[RunResult]]) -> list[RunResult]:
+    """The runs of all sources. A run that is in several of them is kept once.
+
+    If one algorithm's name means different things in two sources, the name of the source is added
+    to it, as in "ppo (old)" and "ppo (new)".
+    """
+    all_runs = [run for runs in runs_of_source.values() for run in runs]
+    ambiguous = {algorithm for algorithm, _task in _clashes(all_runs)}
+    merged: dict[tuple[str, str, int], RunResult] = {}
+    for source_name, runs in zip(_names_of(runs_of_source), runs_of_source.values(), strict=True):
+        for run in runs:
+            if run.algorithm in ambiguous:
+                run = replace(run, algorithm=f"{run.algorithm} ({source_name})")
+            merged.setdefault(run.key, run)
+    return list(merged.values())
+
+
+def _names_of(sources: Iterable[Path]) -> list[str]:
+    """The name of each file or folder. Sources that share a name are numbered instead."""
+    names = [path.resolve().name.removesuffix(".csv") for path in sources]
+    return [
+        name if names.count(name) == 1 else f"source {number}"
+        for number, name in enumerate(names, start=1)
+    ]
+
+
+def _clashes(runs: Iterable[RunResult]) -> set[tuple[str, str]]:
+    """The pairs of algorithm and task whose runs cannot all be seeds of one experiment.
+
+    Either their records name different experiments, or one seed appears with different scores.
+    """
+    first_of_pair: dict[tuple[str, str], RunResult] = {}
+    first_of_seed: dict[tuple[str, str, int], RunResult] = {}
+    clashing = set()
+    for run in runs:
+        pair = run.algorithm, run.task
+        same_pair = first_of_pair.setdefault(pair, run)
+        same_seed = first_of_seed.setdefault(run.key, run)
+        if run.experiment != same_pair.experiment or not _have_equal_scores(run, same_seed):
+            clashing.add(pair)
+    return clashing
+
+
+def _have_equal_scores(one: RunResult, other: RunResult) -> bool:
+    """Whether two runs agree in their steps and returns. Their CPU times may differ."""
+    return np.array_equal(one.curve[:, [STEP, RETURN]], other.curve[:, [STEP, RETURN]])

@@ -1,0 +1,22 @@
+"""What one report can hold. This module imports no plotting library, so it can refuse at once."""
+
+from policybench.analysis.results import Results
+from policybench.errors import UsageError
+
+MAX_ALGORITHMS = 100
+MAX_TASKS = 100
+
+
+def refuse_too_large(algorithms: int, tasks: int, remedy: str) -> None:
+    if algorithms > MAX_ALGORITHMS or tasks > MAX_TASKS:
+        raise UsageError(
+            f"a report holds at most {MAX_ALGORITHMS} algorithms and {MAX_TASKS} tasks, "
+            f"not {algorithms:,} and {tasks:,}; {remedy}"
+        )
+
+
+def refuse_unreportable(results: Results) -> None:
+    if results.scores.empty:
+        raise UsageError(f"no run is complete, so there is nothing to report. {results.notes[0]}")
+    algorithms, tasks = results.runs["algorithm"].nunique(), results.runs["task"].nunique()
+    refuse_too_large(algorithms, tasks, remedy="report on fewer at a time")

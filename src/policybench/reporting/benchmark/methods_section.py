@@ -1,0 +1,135 @@
+"""The last part of a report: a methods paragraph, and the commands that make the runs again.
+
+Both are written from the records of the runs.
+"""
+
+import shlex
+from collections.abc import Iterable, Iterator
+
+from policybench.analysis.bootstrap import RESAMPLES
+from policybench.analysis.caveats import by_value
+from policybench.analysis.results import provenances
+from policybench.analysis.study import Study
+from policybench.experiments.jobs import TuningBudget
+from policybench.reporting.benchmark import tables
+from policybench.reporting.escaping import for_latex
+from policybench.reporting.page import Page
+from policybench.storage.records import Provenance
+
+MAX_COMMANDS_SHOWN = 20
+
+NamedRecords = list[tuple[str, Provenance]]  # each with its algorithm's name in the report
+
+
+def add_methods(page: Page, study: Study) -> None:
+    page.heading("Methods")
+    paragraph = methods_paragraph(study)
+    page.text(paragraph)
+    page.text(
+        "With few seeds, bootstrap intervals are narrower than their 95% suggests. They also "
+        "cannot show an outcome, such as a collapse, that happened to none of the seeds."
+    )
+    page.attach("methods.tex", for_latex(paragraph) + "\n")
+    if study.groups:
+        page.table(tables.anchor_table(study), "The anchors of the normalised scores.")
+    if commands := rerun_commands(study):
+        page.text("To make the runs again (rerun.sh has the full list):")
+        page.code("\n".join(commands[:MAX_COMMANDS_SHOWN]))
+        page.attach("rerun.sh", "\n".join(["#!/bin/sh", "set -e", *commands, ""]))
+
+
+def methods_paragraph(study: Study) -> str:
+    records = provenances(study.results.complete_runs())
+    sentences = [
+        *_design(study),
+        *_provenance(study, records),
+        *_tuning(study, records),
+        *_statistics(study),
+    ]
+    return " ".join(sentences)
+
+
+def rerun_commands(study: Study) -> list[str]:
+    commands = (record.context.command for _, record in provenances(study.results.runs))
+    return sorted({shlex.join(command) for command in commands if command})
+
+
+def _design(study: Study) -> Iterator[str]:
+    seeds = _range_of(len(cell.runs) for cell in study.cells.values())
+    budgets = [
+        f"{task} ({_range_of(cell.budget for cell in cells.values())} steps)"
+        for task in study.tasks
+        if (cells := study.cells_on(task))
+    ]
+    yield (
+        f"We report {_listed(study.algorithms)} on {_listed(budgets)}, with {seeds} "
+        f"{'seed' if seeds == '1' else 'seeds'} for each algorithm and task."
+    )
+    runs = len(study.results.runs)
+    if unfinished := runs - len(study.results.complete_runs()):
+        yield f"Of {runs} runs, {unfinished} did not finish and are left out of all scores."
+
+
+def _provenance(study: Study, records: NamedRecords) -> Iterator[str]:
+    if records:
+        own = [record for _, record in records]
+        yield (
+            f"Policies were evaluated every {_range_of(r.eval_every for r in own)} steps on "
+            f"{_range_of(r.eval_episodes for r in own)} separate episodes, with "
+            f"{' or '.join(sorted({r.eval_actions for r in own}))} actions."
+        )
+        versions = sorted({f"{name} {v}" for r in own for name, v in r.versions.items()})
+        processors = sorted({r.hardware.cpu for r in own if r.hardware})
+        yield f"The runs used policybench with {_listed(versions)}, on {_listed(processors)}."
+    scored = {algorithm for algorithm, _task in study.cells}
+    unrecorded = scored - {name for name, _ in records}
+    if outside := [name for name in study.algorithms if name in unrecorded]:
+        yield (
+            f"The scores of {_listed(outside)} come from tables or logs that do not record how "
+            "they were made."
+        )
+
+
+def _tuning(study: Study, records: NamedRecords) -> Iterator[str]:
+    budgets = {
+        name: _tuning_budget(tuning)
+        for name, record in records
+        if (tuning := record.context.tuning)
+    }
+    if budgets:
+        yield f"The tuning budget was {by_value(budgets)}; the reported runs are fresh ones."
+        if untuned := [name for name in study.algorithms if name not in budgets]:
+            yield f"No tuning is recorded for {_listed(untuned)}."
+
+
+def _tuning_budget(tuning: TuningBudget) -> str:
+    return f"{tuning.trials} trials of {tuning.seeds} seeds and {tuning.steps:,} steps"
+
+
+def _statistics(study: Study) -> Iterator[str]:
+    yield "A run's final score is its last evaluation, not its best."
+    if study.groups:
+        yield (
+            "For aggregates, scores are normalised by fixed anchors, 0 for a random policy and 1 "
+            "for a reference score, and every task weighs the same."
+        )
+    yield (
+        f"We give the interquartile mean (IQM), with 95% percentile intervals from {RESAMPLES:,} "
+        "bootstrap resamples of the seeds within each task (Agarwal et al., 2021) where there are "
+        "enough seeds; bands around curves are pointwise."
+    )
+
+
+def _range_of(values: Iterable[int]) -> str:
+    """The lowest and highest value as '3 to 5', or as '5' if they are equal."""
+    distinct = set(values)
+    low, high = min(distinct), max(distinct)
+    return f"{low:,}" if low == high else f"{low:,} to {high:,}"
+
+
+def _listed(items: list[str]) -> str:
+    """The items as 'a, b and c'."""
+    if len(items) < 2:
+        return "".join(items)
+    *others, last = items
+    return f"{', '.join(others)} and {last}"

@@ -1,0 +1,1 @@
+"""The kinds of figure that a report can show, one in each module."""
