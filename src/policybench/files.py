@@ -1,4 +1,4 @@
-"""File handling that every part shares: atomic writes, safe names and TOML."""
+"""File handling that every part shares: atomic writes, safe names, TOML, and hiding paths."""
 
 import hashlib
 import os
@@ -68,3 +68,94 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise UsageError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{path} is not valid TOML: {error}") from None
+
+
+def relative_if_inside(name: str) -> str:
+    """The path of a file inside the working directory as a relative one. Other names are unchanged.
+
+    Commands are recorded in this form because it is not cut, and so still leads to the file.
+    """
+    path, here = Path(name), Path.cwd()
+    # Without a suffix, the result could be taken for a built-in name such as `quick`.
+    if path.suffix and path.is_relative_to(here) and here != Path(here.anchor):
+        return str(path.relative_to(here))
+    return name
+
+
+def without_paths(value: Any, parts_kept: int = 1) -> Any:
+    """A copy in which every absolute path is cut to its last part, or to its last few parts.
+
+    The value is a name, an argument of a command, or a list or dictionary of such values. If one
+    starts with a path, alone or after `key=`, the path is known to run to its end. It is then cut
+    correctly whatever characters its folders have, which is not certain in running text.
+    """
+    if isinstance(value, dict):
+        return {key: without_paths(item, parts_kept) for key, item in value.items()}
+    if isinstance(value, list):
+        return [without_paths(item, parts_kept) for item in value]
+    if not isinstance(value, str):
+        return value
+    match = _WHOLE_PATH.fullmatch(value)
+    if match and text_without_paths(match["path"]) == match["path"]:  # no second path follows
+        return (match["key"] or "") + "/".join(_parts_of(match["path"])[-parts_kept:])
+    return text_without_paths(value, parts_kept)
+
+
+def text_without_paths(text: str, parts_kept: int = 1) -> str:
+    """Running text in which every absolute path is cut to its last part, or its last few parts."""
+
+    def kept_folders(match: re.Match[str]) -> str:
+        folders = _parts_of(match["folders"] or "")
+        dropped = max(0, len(folders) - (parts_kept - 1))
+        return "".join(f"{folder}/" for folder in folders[dropped:])
+
+    for pattern in _FOLDERS_IN_TEXT:
+        text = pattern.sub(kept_folders, text)
+    return text
+
+
+def _parts_of(path: str) -> list[str]:
+    return re.findall(r"[^/\\]+", path)
+
+
+def _folders_in_text(root: str, separator: str) -> re.Pattern[str]:
+    """A pattern that finds a path in running text, and matches all of it but its last part.
+
+    A folder's name may hold spaces. So the words after a space are taken as part of the path if
+    they lead on to another separator, unless something shows that the path has ended.
+    """
+    opener = r"""[\s"'`‘“=(\[{<>@|,;:]"""  # what may stand just before a path
+    character = rf'(?:(?!{separator})[^\s"|<>])'
+    word_and_space = rf"""
+        (?!{character}*\.[A-Za-z]\w*[ ])   # a path ends with a file's suffix,
+        {character}+(?<![.,;:'])[ ]        # or with a punctuation mark,
+        (?!{character}*=|[~.]+/)           # or before a key=value or a ~/ or ../
+    """
+    word_and_separator = rf"{character}+(?<!{opener}){separator}"  # /a/b,/c/d is two paths
+    return re.compile(
+        rf"""
+        (?:^|(?<={opener})) {root}
+        (?:
+            (?!{character}*,)   # the cells "a /b" and "c/d" of a CSV file do not make a path
+            (?P<folders> {word_and_separator} (?: (?:{word_and_space})* {word_and_separator} )* )
+            (?=\.?\w)
+          # A slash before a single word is a path only in /file.suffix, key=/word and "/word".
+          | (?=[\w-]+\.[A-Za-z])
+          | (?<=[="']/) (?=[A-Za-z_])
+        )
+        """,
+        re.VERBOSE,
+    )
+
+
+_WINDOWS_ROOT = r"[A-Za-z]:[\\/]+"
+_POSIX_ROOT = r"""(?:
+    ~?/(?!/)
+  | (?<!:)//+                     # but not the // of a web address
+  | file:/+
+  | (?:\.\./){2,}+(?=[^/\s]+/)    # ../../home/me/x spells out an absolute path; ../../x does not
+)"""
+_FOLDERS_IN_TEXT = [_folders_in_text(_WINDOWS_ROOT, r"[\\/]+"), _folders_in_text(_POSIX_ROOT, "/+")]
+_WHOLE_PATH = re.compile(
+    rf"(?P<key>[\w-]+=)? (?:{_POSIX_ROOT}|{_WINDOWS_ROOT}) (?P<path>.*\w.*)", re.VERBOSE
+)

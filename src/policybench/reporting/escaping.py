@@ -2,6 +2,8 @@
 
 import re
 
+from policybench.files import text_without_paths
+
 LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -37,8 +39,9 @@ MARKDOWN_MARKUP = re.compile(
 
 
 def for_figure(text: str) -> str:
-    """Matplotlib reads whatever lies between two dollar signs as mathematics."""
-    return text.replace("$", r"\$")
+    """Text to draw in a figure. Paths are cut here, as a page cannot cut them from a picture."""
+    # Matplotlib reads whatever lies between two dollar signs as mathematics.
+    return text_without_paths(text).replace("$", r"\$")
 
 
 def for_markdown(text: str) -> str:

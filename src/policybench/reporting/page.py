@@ -1,6 +1,7 @@
 """A document of headings, text, tables and figures, written as index.html and report.md.
 
-Callers pass plain text, without markup. The page escapes it for each format.
+Callers pass plain text, without markup. The page escapes it for each format. Reports are made to
+be shared, so the page also cuts every absolute path to its last part, in whatever it is given.
 """
 
 import base64
@@ -16,7 +17,7 @@ from matplotlib.figure import Figure
 from matplotlib.mathtext import math_to_image
 from PIL import Image
 
-from policybench.files import safe_name
+from policybench.files import safe_name, text_without_paths
 from policybench.reporting.escaping import for_markdown
 from policybench.reporting.folder import publish
 from policybench.reporting.formats import as_latex, as_markdown
@@ -32,22 +33,25 @@ TEMPLATES = jinja2.Environment(
 
 class Page:
     def __init__(self, title: str) -> None:
-        self.title = title
+        self.title = text_without_paths(title)
         self._blocks: list[dict[str, Any]] = []
-        self._markdown = [f"# {for_markdown(title)}"]
+        self._markdown = [f"# {for_markdown(self.title)}"]
         self._files: dict[str, bytes] = {}
 
     def heading(self, text: str, level: int = 2) -> None:
+        text = text_without_paths(text)
         self._add("heading", f"{'#' * level} {for_markdown(text)}", text=text, level=level)
 
     def text(self, text: str) -> None:
+        text = text_without_paths(text)
         self._add("text", for_markdown(text), text=text)
 
     def bullets(self, items: Iterable[str]) -> None:
-        items = list(items)
+        items = [text_without_paths(item) for item in items]
         self._add("bullets", "\n".join(f"- {for_markdown(item)}" for item in items), lines=items)
 
     def code(self, text: str) -> None:
+        text = text_without_paths(text)
         self._add("code", "\n".join(f"    {line}" for line in text.splitlines()), text=text)
 
     def equation(self, latex: str) -> None:
@@ -59,15 +63,19 @@ class Page:
 
     def table(self, table: pd.DataFrame, caption: str = "", name: str | None = None) -> None:
         """Add a table without its index. A named one also goes to tables/NAME.tex and .md."""
+        table = table.map(_cell_without_paths).rename(columns=_cell_without_paths)
+        caption = text_without_paths(caption)
         markdown = f"{for_markdown(caption)}\n\n{as_markdown(table)}".strip()
         rows = list(table.itertuples(index=False))
         self._add("table", markdown, caption=caption, header=list(table.columns), rows=rows)
         if name:
-            self.attach(f"tables/{safe_name(name)}.tex", as_latex(table, caption))
-            self.attach(f"tables/{safe_name(name)}.md", markdown + "\n")
+            path = f"tables/{safe_name(name)}"
+            self._files[f"{path}.tex"] = as_latex(table, caption).encode()
+            self._files[f"{path}.md"] = f"{markdown}\n".encode()
 
     def figure(self, figure: Figure, name: str, caption: str = "") -> None:
         """Add a figure, which is also written as figures/NAME.png and .pdf."""
+        name, caption = text_without_paths(name), text_without_paths(caption)
         path = f"figures/{safe_name(name)}"
         png, pdf = render(figure)
         self._files |= {f"{path}.png": png, f"{path}.pdf": pdf}
@@ -77,13 +85,14 @@ class Page:
 
     def attach(self, name: str, content: str) -> None:
         """Add a file, which is written beside the page."""
-        self._files[name] = content.encode()
+        self._files[name] = text_without_paths(content).encode()
 
     def write(self, folder: Path) -> Path:
         """Write everything, in place of the last page in this folder. Returns index.html."""
         template = TEMPLATES.get_template("page.html.jinja")
-        self.attach("index.html", template.render(title=self.title, blocks=self._blocks) + "\n")
-        self.attach("report.md", "\n\n".join(self._markdown) + "\n")
+        html = template.render(title=self.title, blocks=self._blocks)
+        markdown = "\n\n".join(self._markdown)
+        self._files |= {"index.html": f"{html}\n".encode(), "report.md": f"{markdown}\n".encode()}
         publish(folder, self._files)
         return folder / "index.html"
 
@@ -91,6 +100,10 @@ class Page:
         """Add a block to both formats. The HTML template shows each kind from its fields."""
         self._blocks.append({"kind": kind, **fields})
         self._markdown.append(markdown)
+
+
+def _cell_without_paths(cell: Any) -> Any:
+    return text_without_paths(cell) if isinstance(cell, str) else cell
 
 
 def _webp(png: bytes) -> str:

@@ -6,10 +6,9 @@ evaluation. Returns keep their full precision, so that equal runs can be recogni
 
 import hashlib
 import json
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ import pandas as pd
 from pydantic import TypeAdapter
 
 from policybench.errors import UsageError
-from policybench.files import write_together
+from policybench.files import without_paths, write_together
 from policybench.storage.records import Provenance, Status, as_json
 from policybench.storage.run_results import CURVE_COLUMNS, NO_CURVE, Floats, RunResult
 
@@ -86,7 +85,7 @@ def _experiment_entry(run: RunResult) -> dict[str, Any]:
     record = {}
     if run.provenance:
         whole = as_json(run.provenance)
-        record = _without_paths({key: whole[key] for key in SHARED_KEYS})
+        record = without_paths({key: whole[key] for key in SHARED_KEYS})
     return {"algorithm": run.algorithm, "task": run.task, "returns": run.returns, "record": record}
 
 
@@ -171,14 +170,3 @@ def _checksum(scores: pd.DataFrame) -> str:
     values = np.asarray(scores[["experiment", "seed", "step", "return"]], dtype="<f8")
     values = values + 0.0  # turns -0.0 into 0.0
     return hashlib.sha256(values.tobytes()).hexdigest()[:16]
-
-
-def _without_paths(value: Any) -> Any:
-    """A copy in which each absolute path, alone or after `key=`, is cut down to its last name."""
-    if isinstance(value, dict):
-        return {key: _without_paths(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_without_paths(item) for item in value]
-    if isinstance(value, str) and (path := re.fullmatch(r"([\w-]+=)?((?:/|~/|\.\./).+)", value)):
-        return f"{path[1] or ''}{PurePath(path[2]).name}"
-    return value

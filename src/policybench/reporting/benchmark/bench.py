@@ -6,8 +6,9 @@ from pathlib import Path
 from policybench.analysis.anchors import load_anchors
 from policybench.errors import UsageError
 from policybench.experiments.planning import SuiteOptions, plan_suite
-from policybench.experiments.suites import load_suite
-from policybench.files import safe_name
+from policybench.experiments.suites import Suite, load_suite, select_entries
+from policybench.files import relative_if_inside, safe_name
+from policybench.reporting.benchmark.limits import refuse_too_large
 from policybench.running.messages import Execution
 from policybench.running.runner import Backend, run_jobs
 from policybench.storage.records import RECORD
@@ -35,6 +36,8 @@ def bench(
     for folder in (results, out):
         if folder.is_file():
             raise UsageError(f"{folder} is a file, where a folder is needed")
+    if request.report:
+        _refuse_suite_too_large(suite, request.options)
     jobs = plan_suite(suite, request.options, _rerun_command(request))
     failed = run_jobs(jobs, results, workers, execution, backend)
 
@@ -51,17 +54,26 @@ def bench(
     return 1 if failed else 0
 
 
+def _refuse_suite_too_large(suite: Suite, options: SuiteOptions) -> None:
+    """Count from the suite alone, since planning loads every algorithm and makes every task."""
+    refuse_too_large(
+        algorithms=len(select_entries(suite, options.algorithms)),
+        tasks=len(set(options.tasks or suite.file.tasks)),
+        remedy="choose fewer with --algorithms or --tasks, or add --no-report to train anyway",
+    )
+
+
 def _rerun_command(request: BenchRequest) -> list[str]:
     """The command to record with the runs. It has only the options that decide their results."""
     options = request.options
     values_of = {
-        "--algorithms": options.algorithms,
+        "--algorithms": [relative_if_inside(name) for name in options.algorithms or ()],
         "--tasks": options.tasks,
         "--seeds": [str(options.seeds)] if options.seeds else None,
         "--steps": [str(options.steps)] if options.steps else None,
-        "--preset": request.presets,
+        "--preset": [relative_if_inside(name) for name in request.presets],
     }
-    command = ["policybench", "bench", request.suite]
+    command = ["policybench", "bench", relative_if_inside(request.suite)]
     for flag, values in values_of.items():
         if values:
             command += [flag, *values]

@@ -1,7 +1,11 @@
-"""What one report can hold. This module imports no plotting library, so it can refuse at once."""
+"""What one report can hold. This module is quick to import, so a command can refuse at once."""
 
-from policybench.analysis.results import Results
+from typing import TYPE_CHECKING
+
 from policybench.errors import UsageError
+
+if TYPE_CHECKING:
+    from policybench.analysis.results import Results
 
 MAX_ALGORITHMS = 100
 MAX_TASKS = 100
@@ -15,7 +19,7 @@ def refuse_too_large(algorithms: int, tasks: int, remedy: str) -> None:
         )
 
 
-def refuse_unreportable(results: Results) -> None:
+def refuse_unreportable(results: "Results") -> None:
     if results.scores.empty:
         raise UsageError(f"no run is complete, so there is nothing to report. {results.notes[0]}")
     algorithms, tasks = results.runs["algorithm"].nunique(), results.runs["task"].nunique()

@@ -11,12 +11,19 @@ from policybench.analysis.caveats import by_value
 from policybench.analysis.results import provenances
 from policybench.analysis.study import Study
 from policybench.experiments.jobs import TuningBudget
+from policybench.files import without_paths
 from policybench.reporting.benchmark import tables
 from policybench.reporting.escaping import for_latex
 from policybench.reporting.page import Page
 from policybench.storage.records import Provenance
 
 MAX_COMMANDS_SHOWN = 20
+SCRIPT_START = """\
+#!/bin/sh
+# Run this in the folder where the runs were started. A file that was given by its absolute path
+# appears here by its name alone, so copy it into that folder or complete the path.
+set -e
+"""
 
 NamedRecords = list[tuple[str, Provenance]]  # each with its algorithm's name in the report
 
@@ -35,7 +42,7 @@ def add_methods(page: Page, study: Study) -> None:
     if commands := rerun_commands(study):
         page.text("To make the runs again (rerun.sh has the full list):")
         page.code("\n".join(commands[:MAX_COMMANDS_SHOWN]))
-        page.attach("rerun.sh", "\n".join(["#!/bin/sh", "set -e", *commands, ""]))
+        page.attach("rerun.sh", SCRIPT_START + "\n".join(commands) + "\n")
 
 
 def methods_paragraph(study: Study) -> str:
@@ -51,7 +58,7 @@ def methods_paragraph(study: Study) -> str:
 
 def rerun_commands(study: Study) -> list[str]:
     commands = (record.context.command for _, record in provenances(study.results.runs))
-    return sorted({shlex.join(command) for command in commands if command})
+    return sorted({shlex.join(without_paths(command)) for command in commands if command})
 
 
 def _design(study: Study) -> Iterator[str]:

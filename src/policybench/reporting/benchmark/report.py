@@ -12,6 +12,7 @@ from policybench.reporting.benchmark import tables
 from policybench.reporting.benchmark.aggregate_section import add_aggregates
 from policybench.reporting.benchmark.limits import refuse_unreportable
 from policybench.reporting.benchmark.methods_section import add_methods
+from policybench.reporting.benchmark.short_names import with_short_names
 from policybench.reporting.benchmark.summary import ReportSummary
 from policybench.reporting.benchmark.task_section import add_task
 from policybench.reporting.benchmark.variant_section import add_variants
@@ -26,7 +27,8 @@ def write_report(
     anchors: Mapping[str, Anchor] | None = None,
 ) -> ReportSummary:
     refuse_unreportable(results)
-    study = Study(results, anchors or load_anchors(), style.in_order(results.runs["algorithm"]))
+    results, anchors = with_short_names(results, anchors or load_anchors())
+    study = Study(results, anchors, style.in_order(results.runs["algorithm"]))
     styles = style.styles(study.algorithms)
     finals, notes = tables.final_table(study), caveats(study)
     page = Page(title)
