@@ -1,6 +1,8 @@
-"""Measures the `random` scores of anchors.toml.
+"""Measures the score of a random policy on each task, and prints it as an entry of anchors.toml.
 
-python -m policybench.benchmarks.random_scores [TASK ...]
+    python -m policybench.benchmarks.random_scores [TASK ...]
+
+Without a task, it measures all those that have built-in anchors.
 """
 
 import sys
@@ -31,7 +33,8 @@ def random_returns(task: str) -> list[float]:
 
 
 if __name__ == "__main__":
-    mujoco.set_mju_user_warning(lambda message: None)  # else it writes a log into this folder
+    # MuJoCo's own handler writes a log file into the working directory.
+    mujoco.set_mju_user_warning(lambda message: None)
     for task in sys.argv[1:] or load_anchors():
         returns = random_returns(task)
         error = np.std(returns, ddof=1) / np.sqrt(EPISODES)

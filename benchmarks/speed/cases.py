@@ -1,41 +1,77 @@
 """What is timed. Networks, batch sizes and update counts are Stable-Baselines3's defaults."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 
-class Case(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class SpeedCase:
     algorithm: str
-    task: str
-    block: int  # steps in one timed round
-    peers: tuple[str, ...]
-    limit: str  # what no implementation can beat
-    ours: dict[str, Any]
-    theirs: dict[str, Any]
+    task: str = "HalfCheetah-v5"
+    block: int  # the number of steps in one timed round
+    peers: tuple[str, ...]  # the other libraries that have this algorithm, by their import names
+    # The work that no implementation can avoid: the simulator's steps, or the matrix products.
+    limit: Literal["simulator", "products"]
+    our_settings: dict[str, Any]
+    peer_settings: dict[str, Any] = field(default_factory=dict)
 
 
 WARMUP_STEPS = 100
-BATCH, HIDDEN = 256, 256
+BATCH_SIZE = 256
+HIDDEN_SIZE = 256
 
-# The peers do not normalise by default, so neither do we.
-_ON = {"envs": 1, "normalize_observations": False, "normalize_returns": False}
-_PPO = _ON | {"rollout_steps": 2048, "epochs": 10, "minibatch_size": 64}
-_TRPO = _ON | {"rollout_steps": 2048, "cg_iterations": 15, "critic_epochs": 10}
-_A2C = _ON | {"rollout_steps": 5, "gae_lambda": 1}
-_OFF = {"hidden_sizes": [HIDDEN, HIDDEN], "batch_size": BATCH, "warmup_steps": WARMUP_STEPS}
-_THEIR_PPO = {"n_steps": 2048, "n_epochs": 10, "batch_size": 64}
-_THEIR_OFF = {
-    "policy_kwargs": {"net_arch": [HIDDEN, HIDDEN]},
-    "batch_size": BATCH,
-    "learning_starts": WARMUP_STEPS,
-}
-_BOTH = ("stable_baselines3", "sbx")
-_CHEETAH = "HalfCheetah-v5"
+# The peers use one environment and do not normalise by default, so we do the same.
+_ON_POLICY = {"envs": 1, "normalize_observations": False, "normalize_returns": False}
+
+
+def _ppo_case(task: str) -> SpeedCase:
+    return SpeedCase(
+        algorithm="ppo",
+        task=task,
+        block=2048,
+        peers=("stable_baselines3", "sbx"),
+        limit="simulator",
+        our_settings=_ON_POLICY | {"rollout_steps": 2048, "epochs": 10, "minibatch_size": 64},
+        peer_settings={"n_steps": 2048, "n_epochs": 10, "batch_size": 64},
+    )
+
+
+def _off_policy_case(algorithm: str) -> SpeedCase:
+    return SpeedCase(
+        algorithm=algorithm,
+        block=150,
+        peers=("stable_baselines3", "sbx"),
+        limit="products",
+        our_settings={
+            "hidden_sizes": [HIDDEN_SIZE, HIDDEN_SIZE],
+            "batch_size": BATCH_SIZE,
+            "warmup_steps": WARMUP_STEPS,
+        },
+        peer_settings={
+            "policy_kwargs": {"net_arch": [HIDDEN_SIZE, HIDDEN_SIZE]},
+            "batch_size": BATCH_SIZE,
+            "learning_starts": WARMUP_STEPS,
+        },
+    )
+
 
 CASES = {
-    "ppo": Case("ppo", _CHEETAH, 2048, _BOTH, "simulator", _PPO, _THEIR_PPO),
-    "trpo": Case("trpo", _CHEETAH, 2048, ("sb3_contrib",), "simulator", _TRPO, {}),
-    "a2c": Case("a2c", _CHEETAH, 2000, ("stable_baselines3",), "simulator", _A2C, {}),
-    "td3": Case("td3", _CHEETAH, 150, _BOTH, "products", _OFF, _THEIR_OFF),
-    "sac": Case("sac", _CHEETAH, 150, _BOTH, "products", _OFF, _THEIR_OFF),
-    "ppo-cartpole": Case("ppo", "CartPole-v1", 2048, _BOTH, "simulator", _PPO, _THEIR_PPO),
+    "ppo": _ppo_case("HalfCheetah-v5"),
+    "trpo": SpeedCase(
+        algorithm="trpo",
+        block=2048,
+        peers=("sb3_contrib",),
+        limit="simulator",
+        our_settings=_ON_POLICY | {"rollout_steps": 2048, "cg_iterations": 15, "critic_epochs": 10},
+    ),
+    "a2c": SpeedCase(
+        algorithm="a2c",
+        block=2000,
+        peers=("stable_baselines3",),
+        limit="simulator",
+        our_settings=_ON_POLICY | {"rollout_steps": 5, "gae_lambda": 1},
+    ),
+    "td3": _off_policy_case("td3"),
+    "sac": _off_policy_case("sac"),
+    "ppo-cartpole": _ppo_case("CartPole-v1"),
 }

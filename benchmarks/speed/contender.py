@@ -1,26 +1,37 @@
-"""One implementation in a process of its own. It does a block of steps for each line of input."""
+"""Runs one contender of a case in a process of its own, a block of steps for each line of input.
 
-import functools
+Each contender imports its libraries only when it starts, so that its start-up time and its memory
+include nobody else's.
+"""
+
 import importlib
 import json
 import resource
 import sys
 import time
 from collections.abc import Callable
-from itertools import pairwise
-from typing import Any
+from typing import NamedTuple
 
-from .cases import BATCH, CASES, HIDDEN, Case
+from .cases import CASES, SpeedCase
+from .products import products_of_two_steps
+
+
+class UsageReading(NamedTuple):
+    """What a process has used since it started. It reports this before each block."""
+
+    cpu_seconds: float
+    peak_megabytes: float
 
 
 def peak_megabytes(usage: resource.struct_rusage) -> float:
-    return usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    units_per_megabyte = 2**20 if sys.platform == "darwin" else 2**10  # bytes, or kilobytes
+    return usage.ru_maxrss / units_per_megabyte
 
 
 def pause() -> None:
-    """Report the CPU time and peak memory so far, and wait for the next turn."""
+    """Report the usage so far, and wait for the next turn. Exit if the input has been closed."""
     megabytes = peak_megabytes(resource.getrusage(resource.RUSAGE_SELF))
-    print(json.dumps({"seconds": time.process_time(), "megabytes": megabytes}), flush=True)
+    print(json.dumps(UsageReading(time.process_time(), megabytes)._asdict()), flush=True)
     if not sys.stdin.readline():
         sys.exit()
 
@@ -31,7 +42,7 @@ def repeat(block: Callable[[], object]) -> None:
         block()
 
 
-def ours(case: Case, compiled: bool) -> None:
+def run_ours(case: SpeedCase, compiled: bool) -> None:
     from policybench.experiments.loading import make_config
     from policybench.training.run import Keeper, Run, Setup
 
@@ -44,20 +55,23 @@ def ours(case: Case, compiled: bool) -> None:
                 pause()
 
     module = importlib.import_module(f"policybench.algorithms.{case.algorithm}")
+    config = make_config(module, case.our_settings, case.algorithm)
     setup = Setup(case.task, seed=0, steps=10**6, eval_every=10**6, compiled=compiled)
-    Run(setup, Pausing()).execute(module.train, make_config(module, case.ours, case.algorithm))
+    Run(setup, Pausing()).execute(module.train, config)
 
 
-def peer(case: Case, library: str) -> None:
+def run_peer(case: SpeedCase, library: str) -> None:
     import mujoco
 
-    mujoco.set_mju_user_warning(lambda message: None)  # or it writes a log file here
-    kind = getattr(importlib.import_module(library), case.algorithm.upper())
-    model = kind("MlpPolicy", case.task, seed=0, device="cpu", **case.theirs)
+    # MuJoCo's own handler writes a log file into the working directory.
+    mujoco.set_mju_user_warning(lambda message: None)
+    algorithm = getattr(importlib.import_module(library), case.algorithm.upper())
+    model = algorithm("MlpPolicy", case.task, seed=0, device="cpu", **case.peer_settings)
     repeat(lambda: model.learn(case.block, reset_num_timesteps=False))
 
 
-def simulator(case: Case) -> None:
+def run_simulator(case: SpeedCase) -> None:
+    """Only step the task, with actions that were drawn beforehand."""
     from policybench.training.tasks import make
 
     env = make(case.task)
@@ -67,56 +81,49 @@ def simulator(case: Case) -> None:
 
     def block() -> None:
         for action in actions:
-            if any(env.step(action)[2:4]):
+            _, _, terminated, truncated, _ = env.step(action)
+            if terminated or truncated:
                 env.reset()
 
     repeat(block)
 
 
-def products(case: Case) -> None:
-    """The matrix products that the updates cannot do without, on operands that stay in cache."""
+def run_products(case: SpeedCase) -> None:
+    """Only compute the matrix products. Those of one shape share arrays, which stay in cache."""
     import numpy as np
 
     from policybench.training.tasks import Task
 
+    def matrix(rows: int, columns: int) -> np.ndarray:
+        return np.random.default_rng(0).random((rows, columns), np.float32)
+
     task = Task(case.task)
-    seen, acted = task.observation_size, task.actions.size
-    actor = list(pairwise([seen, HIDDEN, HIDDEN, acted * (2 if case.algorithm == "sac" else 1)]))
-    critic = list(pairwise([seen + acted, HIDDEN, HIDDEN, 1]))
+    shapes = products_of_two_steps(case.algorithm, task.observation_size, task.actions.size)
+    arrays = {
+        (rows, inner, columns): (matrix(rows, inner), matrix(inner, columns), matrix(rows, columns))
+        for rows, inner, columns in set(shapes)
+    }
+    products = [arrays[shape] for shape in shapes] * (case.block // 2)
 
-    def forward(layers: list[tuple[int, int]]) -> list[tuple[int, int, int]]:
-        return [(BATCH, inputs, outputs) for inputs, outputs in layers]
+    def block() -> None:
+        for left, right, result in products:
+            np.dot(left, right, result)
 
-    def to_inputs(layers: list[tuple[int, int]]) -> list[tuple[int, int, int]]:
-        return [(BATCH, outputs, inputs) for inputs, outputs in layers]
-
-    def fit(layers: list[tuple[int, int]]) -> list[tuple[int, int, int]]:
-        return forward(layers) + to_inputs(layers[1:]) + [(o, BATCH, i) for i, o in layers]
-
-    critic_step = forward(actor) + 2 * (forward(critic) + fit(critic))
-    through_critic = forward(critic) + to_inputs([(acted, HIDDEN), *critic[1:]])
-    if case.algorithm == "sac":
-        two_steps = 2 * (critic_step + fit(actor) + 2 * through_critic)
-    else:
-        two_steps = 2 * critic_step + fit(actor) + through_critic
-
-    @functools.cache
-    def operands(rows: int, inner: int, columns: int) -> list[Any]:
-        shapes = (rows, inner), (inner, columns), (rows, columns)
-        return [np.random.default_rng(0).random(shape, np.float32) for shape in shapes]
-
-    calls = [operands(*shape) for shape in two_steps] * (case.block // 2)
-    repeat(lambda: [np.dot(*call) for call in calls])
+    repeat(block)
 
 
-def main(case_name: str, name: str) -> None:
+def main(case_name: str, contender: str) -> None:
     case = CASES[case_name]
-    if name in ("ours", "plain"):
-        ours(case, compiled=name == "ours")
-    elif name in case.peers:
-        peer(case, name)
+    if contender == "ours":
+        run_ours(case, compiled=True)
+    elif contender == "plain":
+        run_ours(case, compiled=False)
+    elif contender == "simulator":
+        run_simulator(case)
+    elif contender == "products":
+        run_products(case)
     else:
-        {"simulator": simulator, "products": products}[name](case)
+        run_peer(case, library=contender)
 
 
 if __name__ == "__main__":
