@@ -11,6 +11,7 @@ from gymnasium import spaces
 
 from policybench.experiments.sources import MAIN, algorithm_sources, built_in_algorithms
 from policybench.training.run import Run, Setup
+from policybench.training.tasks import SELF_CONTAINED_MODULES
 
 ALGORITHMS = built_in_algorithms()
 OFF_POLICY = [
@@ -28,6 +29,8 @@ SMALL = {
     "collect_steps": 4,
 }
 _numbers = itertools.count()
+# Tasks made by `register` run in the test's own process, so that the test can watch them.
+SELF_CONTAINED_MODULES.append(__name__)
 
 
 def algorithm(name):

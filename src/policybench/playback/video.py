@@ -4,16 +4,17 @@ import ctypes.util
 import os
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from policybench.errors import UsageError
 
 if TYPE_CHECKING:
-    from policybench.training.evaluation import Act
-    from policybench.training.tasks import Task
+    from policybench.training.environments import Environment
 
 MAX_FRAMES = 1000
+OnFrame = Callable[["Environment"], None]
 
 
 def prepare(path: Path) -> None:
@@ -28,32 +29,31 @@ def prepare(path: Path) -> None:
                 os.environ.setdefault("MUJOCO_GL", backend)
 
 
-def record(act: "Act", task: "Task", seed: int, step: int, sampled: bool, path: Path) -> int:
-    """Record the first episode of the evaluation at that step. Returns the number of frames."""
+def record(play: Callable[[OnFrame], object], task_id: str, path: Path) -> int:
+    """Record an episode and return its number of frames. `play` calls its argument at each step."""
     import imageio.v2 as imageio
-
-    from policybench.training.evaluation import evaluate
 
     frames = 0
     writer: Any = None
 
-    def add_frame(env: Any) -> None:
+    def add_frame(env: "Environment") -> None:
         nonlocal frames, writer
+        if frames == MAX_FRAMES:
+            return
+        frame, rate = env.simulator.render()
         if writer is None:
-            rate = env.metadata.get("render_fps", 30)
             gif: dict[str, Any] = {"duration": 1000 / rate, "loop": 0}
             options = gif if path.suffix.lower() == ".gif" else {"fps": rate, "macro_block_size": 2}
             writer = imageio.get_writer(draft, **options)
-        if frames < MAX_FRAMES:
-            writer.append_data(env.render())
-            frames += 1
+        writer.append_data(frame)
+        frames += 1
 
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
             draft = Path(scratch, path.name)
             try:
-                evaluate(act, task, seed, step, 1, sampled, add_frame)
+                play(add_frame)
             finally:
                 if writer is not None:
                     writer.close()
@@ -61,7 +61,7 @@ def record(act: "Act", task: "Task", seed: int, step: int, sampled: bool, path: 
     except Exception as error:
         cause = " ".join(str(error).split())[:200]
         raise UsageError(
-            f"cannot record {task.id}: {cause}. Install policybench with its video extra, and for "
+            f"cannot record {task_id}: {cause}. Install policybench with its video extra, and for "
             "MuJoCo without a display, OSMesa (Debian: libosmesa6)"
         ) from error
     return frames

@@ -4,6 +4,7 @@ import io
 from pathlib import Path
 from typing import Any
 
+import gymnasium
 import numpy as np
 import torch
 from gymnasium import spaces
@@ -13,10 +14,13 @@ from policybench.errors import UsageError
 from policybench.files import replacing
 from policybench.training import policies
 from policybench.training.acting import Actor
+from policybench.training.simulators.plain_data import build, describe
+from policybench.training.simulators.wrappers import Statistics, freeze_statistics
 from policybench.training.spaces import Choices, action_codec, flatten, observation_size
 from policybench.training.tasks import Task
 
-FORMAT = 1
+# Format 2 adds `wrapper_statistics`. A policy without any is still written in format 1.
+FORMAT = 2
 NAME = "policy.pt"
 _HEADS: dict[str, Any] = {
     "categorical": policies.CategoricalPolicy,
@@ -27,26 +31,18 @@ _HEADS: dict[str, Any] = {
 _HEAD_OPTIONS = ("bound", "exploration_noise")
 _LAYER_NAMES = "Linear LayerNorm Dropout Identity Tanh ReLU LeakyReLU ELU GELU SiLU Mish Sigmoid"
 _LAYERS: dict[str, Any] = {name: getattr(nn, name) for name in _LAYER_NAMES.split()}
-# The arguments that build each kind of space again.
-_SPACES = {
-    "Box": ("low", "high", "dtype"),
-    "Discrete": ("n", "start"),
-    "MultiDiscrete": ("nvec", "start", "dtype"),
-    "MultiBinary": ("n",),
-    "Dict": ("spaces",),
-    "Tuple": ("spaces",),
-    "OneOf": ("spaces",),
-    "Text": ("max_length", "min_length", "charset"),
-}
 
 
-def save_policy(folder: Path, policy: policies.Policy, task: Task) -> None:
+def save_policy(
+    folder: Path, policy: policies.Policy, task: Task, statistics: Statistics | None = None
+) -> None:
+    """Write policy.pt. `statistics` are those of the task's normalising wrappers, if it has any."""
     head = next((name for name, kind in _HEADS.items() if type(policy) is kind), None)
     saved = {
-        "format": FORMAT,
+        "format": 1,
         "task": task.id,
-        "observation_space": _describe(task.observation_space),
-        "action_space": _describe(task.actions.space),
+        "observation_space": describe(task.observation_space),
+        "action_space": describe(task.actions.space),
         "head": head,
         "head_options": {n: getattr(policy, n) for n in _HEAD_OPTIONS if hasattr(policy, n)},
         "layers": _describe_layers(policy.network),
@@ -56,6 +52,9 @@ def save_policy(folder: Path, policy: policies.Policy, task: Task) -> None:
             for name, value in policy.state_dict().items()
         },
     }
+    if names := sorted(task.wrapper_roles.normalize_observations):
+        assert statistics, "without its wrappers' statistics, the policy would be of no use"
+        saved |= {"format": 2, "wrapper_statistics": {name: statistics[name] for name in names}}
     buffer = io.BytesIO()
     torch.save(saved, buffer)
     with replacing(folder / NAME) as file:
@@ -65,25 +64,44 @@ def save_policy(folder: Path, policy: policies.Policy, task: Task) -> None:
 class SavedPolicy:
     """Maps an environment's observation to its action."""
 
-    def __init__(self, actor: Actor, observation_space: spaces.Space[Any]) -> None:
+    def __init__(
+        self, actor: Actor, observation_space: spaces.Space[Any], wrapper_statistics: Statistics
+    ) -> None:
         self.actor, self.observation_space = actor, observation_space
         self.action_space = actor.policy.actions.space
+        self.wrapper_statistics = wrapper_statistics
+        self._prepared = not wrapper_statistics
+
+    def prepare(self, env: gymnasium.Env[Any, Any]) -> gymnasium.Env[Any, Any]:
+        """Give the wrappers that normalise observations the statistics from training, frozen.
+
+        This changes `env` and returns it. For a task without such a wrapper, it does nothing.
+        """
+        if self.wrapper_statistics:
+            freeze_statistics(env, self.wrapper_statistics)
+        self._prepared = True
+        return env
 
     def __call__(self, observation: Any, rng: np.random.Generator | None = None) -> Any:
         """The deterministic action, or with `rng`, a sampled one."""
+        if not self._prepared:
+            raise UsageError(
+                f"this policy needs the statistics that {', '.join(self.wrapper_statistics)} "
+                "gathered in training; call policy.prepare(env) before env.reset()"
+            )
         action = self.actor.task_action(flatten(self.observation_space, observation), rng)
         discrete = isinstance(self.actor.policy.actions, Choices) and not self.action_space.shape
         return int(action) if discrete else np.asarray(action)
 
 
 class _SavedTask(Task):
-    """Only a task's spaces. Making the task itself could run a stranger's code."""
+    """A task that has only its spaces, because making the real one could run a stranger's code."""
 
     def __init__(self, saved: dict[str, Any]) -> None:
         self.id = saved["task"]
-        self.observation_space = _build(saved["observation_space"])
+        self.observation_space = build(saved["observation_space"])
         self.observation_size = observation_size(self.observation_space)
-        self.actions = action_codec(_build(saved["action_space"]))
+        self.actions = action_codec(build(saved["action_space"]))
 
 
 def load_policy(run: str | Path) -> SavedPolicy:
@@ -105,14 +123,16 @@ def load_policy(run: str | Path) -> SavedPolicy:
             network = nn.Sequential(*(_LAYERS[name](**kept) for name, kept in saved["layers"]))
         policy = _HEADS[saved["head"]](network, task, **saved["head_options"])
         policy.load_state_dict(saved["state"])
+        statistics = saved["wrapper_statistics"] if saved["format"] >= 2 else {}
     except UsageError:
         raise
     except Exception as error:
         raise UsageError(f"{path} is damaged, or is not a policy saved by policybench") from error
-    return SavedPolicy(Actor(policy.eval()), task.observation_space)
+    return SavedPolicy(Actor(policy.eval()), task.observation_space, statistics)
 
 
 def _describe_layers(network: nn.Module) -> list[tuple[str, dict[str, Any]]] | None:
+    """The name and arguments of each layer, or None for a network that we cannot rebuild."""
     if type(network) is not nn.Sequential or any(type(x) not in _LAYERS.values() for x in network):
         return None
     return [
@@ -123,37 +143,3 @@ def _describe_layers(network: nn.Module) -> list[tuple[str, dict[str, Any]]] | N
         )
         for layer in network
     ]
-
-
-def _describe(value: Any) -> Any:
-    """A space as nested (kind, content) pairs of plain values."""
-    if isinstance(value, spaces.Space):
-        kind = next((name for name in _SPACES if isinstance(value, getattr(spaces, name))), None)
-        if kind is None:
-            return "unknown", type(value).__name__
-        return kind, {
-            name: _describe(getattr(value, "characters" if name == "charset" else name))
-            for name in _SPACES[kind]
-        }
-    if isinstance(value, dict):
-        return "items", [(key, _describe(part)) for key, part in value.items()]
-    if isinstance(value, tuple):
-        return "tuple", [_describe(part) for part in value]
-    if isinstance(value, np.ndarray):
-        return "array", (value.tolist(), value.dtype.name)
-    if isinstance(value, np.dtype | np.generic):
-        return "plain", value.name if isinstance(value, np.dtype) else value.item()
-    return "plain", value
-
-
-def _build(description: Any) -> Any:
-    kind, content = description
-    if kind in _SPACES:
-        return getattr(spaces, kind)(**{name: _build(part) for name, part in content.items()})
-    if kind == "items":  # as a list, which Dict keeps in order
-        return [(key, _build(part)) for key, part in content]
-    if kind == "tuple":
-        return tuple(_build(part) for part in content)
-    if kind == "unknown":
-        raise UsageError(f"the policy's space is a {content}, which only its own code can build")
-    return np.array(*content) if kind == "array" else content

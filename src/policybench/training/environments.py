@@ -1,18 +1,21 @@
-"""Steps a task's environments: checks what they return, counts steps, and can be restored."""
+"""Steps the copies of a task, counts their steps and episodes, and restores them by replay."""
 
-import math
+import struct
+import zlib
 from array import array
 from collections.abc import Iterator
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from gymnasium import spaces
 
-from policybench.errors import TrainingError
-from policybench.training.spaces import Array, flatten
-from policybench.training.streams import stream
-from policybench.training.tasks import Task, make
+from policybench.errors import UsageError
+from policybench.training.simulators.remote import RemoteSimulator, TaskError
+from policybench.training.simulators.simulator import Simulator
+from policybench.training.simulators.wrappers import Statistics
+from policybench.training.spaces import Array
+from policybench.training.tasks import Task
 
 
 class ReplayMismatch(Exception):
@@ -21,100 +24,136 @@ class ReplayMismatch(Exception):
 
 class FinishedEpisode(NamedTuple):
     step: int  # of the whole run, when the episode ended
-    episode_return: float
+    episode_return: float  # in the task's own reward, beneath any normalising wrapper
     length: int
 
 
 class Environment:
-    """One copy of a task. It resets itself when an episode ends."""
+    """One copy of a task. It resets itself when an episode ends.
+
+    Simulators cannot be copied faithfully, so its saved state is a list of actions to replay.
+    For a task that forgets on reset, they are those of the current episode. For any other, they
+    are all that it has taken.
+    """
 
     observation: Array
+    time: int  # steps since the episode began
+    episode_return: float
 
-    def __init__(self, group: "Environments", source: np.random.Generator, **make_with: Any):
-        task = group.task
-        self._group, self._index = group, len(group.members)
-        self.env = make(task.id, **{"max_episode_steps": task.time_limit} | make_with)
-        self._zeros = np.zeros(task.observation_size, np.float32)
-        self._cast = int if isinstance(task.actions.space, spaces.Discrete) else np.asarray
+    def __init__(
+        self, group: "Environments", simulator: Simulator | RemoteSimulator, cut_at: int | None
+    ) -> None:
+        self.simulator, self._group, self._cut_at = simulator, group, cut_at
+        self._forgets = group.task.forgets_on_reset
+        self._action_space = group.task.actions.space
         self._actions = bytearray()
-        seed, action_seed, observation_seed = source.integers(2**32, size=3).tolist()
-        self.env.action_space.seed(action_seed)
-        self.env.observation_space.seed(observation_seed)
-        self.env.unwrapped.np_random = source  # for a `reset` that ignores its seed
-        self._reset(seed)
+        self._stream_at_reset: Any = None  # where the actions start, unless that is the beginning
+        self._checksum = 0  # of all that the task has returned, if it does not forget
+        self._reset()
 
     def step(self, action: Array) -> tuple[Array, float, bool, bool]:
-        """Returns the observation that the action led to, even where a reset follows it."""
+        """Returns the observation, the reward to learn from, terminated, and truncated.
+
+        The observation is the one that the action led to, even if the episode ended with it.
+        `self.observation` is then already the first of the next episode.
+        """
         group = self._group
         group.step += 1
+        if not self._forgets:
+            action = np.asarray(action, self._action_space.dtype)
         self._actions += action.tobytes()
-        if not group.task.forgets_on_reset:
-            group.order.append(self._index)
-        observation, reward, terminated, truncated, _ = self.env.step(self._cast(action))
-        self.observation = observation = self._checked(observation)
-        reward = float(reward) if isinstance(reward, float) else float(np.asarray(reward).item())
-        if not math.isfinite(reward):
-            raise TrainingError(f"the environment returned the reward {reward}")
+        observation, reward, score, terminated, truncated = self.simulator.step(action)
+        if not self._forgets:
+            scalars = struct.pack("dd??", reward, score, terminated, truncated)
+            self._checksum = zlib.crc32(observation.tobytes() + scalars, self._checksum)
+        self.observation = observation
         self.time += 1
-        self.episode_return += reward
+        self.episode_return += score
+        if self.time == self._cut_at and not (terminated or truncated):
+            truncated = True
+            group.cut_episodes += 1
         if terminated or truncated:
             group.episodes.extend((group.step, self.episode_return, self.time))
+            if self._forgets:
+                self._stream_at_reset = self._own_stream().state
+                self._actions.clear()
             self._reset()
-        return observation, reward, bool(terminated), bool(truncated)
+        return observation, reward, terminated, truncated
 
-    def _reset(self, seed: int | None = None) -> None:
-        self._reset_from = None
-        if self._group.task.forgets_on_reset and seed is None:
-            self._reset_from = self.env.unwrapped.np_random.bit_generator.state
-            self._actions.clear()
-        observation, _ = self.env.reset(seed=seed)
-        self.observation = self._checked(observation)
+    def _reset(self) -> None:
+        self.observation = self.simulator.reset()
+        if not self._forgets:
+            self._checksum = zlib.crc32(self.observation.tobytes(), self._checksum)
         self.time = 0
         self.episode_return = 0.0
 
-    def _checked(self, observation: Any) -> Array:
-        flat = flatten(self._group.task.observation_space, observation)
-        if len(flat) != len(self._zeros):
-            raise TrainingError(
-                f"an observation has {len(flat)} numbers, but its space has {len(self._zeros)}"
-            )
-        if flat.dot(self._zeros) != 0:  # NaN for any NaN or infinity, and faster than isfinite
-            raise TrainingError("the environment returned an observation with a NaN or infinity")
-        return flat
+    def _own_stream(self) -> np.random.BitGenerator:
+        assert isinstance(self.simulator, Simulator)  # a task that forgets runs in this process
+        return self.simulator.env.unwrapped.np_random.bit_generator
 
-    def position(self) -> tuple[list[float], int, float]:
-        return self.observation.tolist(), self.time, self.episode_return
+    def _position(self) -> dict[str, Any]:
+        """What a replay must arrive at."""
+        return {
+            "observation": self.observation.tolist(),
+            "time": self.time,
+            "episode_return": self.episode_return,
+            "checksum": self._checksum,
+            "stream": self._own_stream().state if self._forgets else None,
+        }
 
-    def history(self) -> dict[str, Any]:
-        return {"reset_from": self._reset_from, "actions": _as_tensor(self._actions, np.uint8)}
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "stream_at_reset": self._stream_at_reset,
+            "actions": _as_tensor(self._actions, np.uint8),
+            "position": self._position(),
+        }
 
-    def rewind(self, history: dict[str, Any]) -> Array:
-        """Go to where the history starts, and return the actions that follow."""
-        if history["reset_from"] is not None:
-            self.env.unwrapped.np_random.bit_generator.state = history["reset_from"]
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Replay the saved actions. This environment must not have taken any step yet."""
+        if state["stream_at_reset"] is not None:
+            self._own_stream().state = self._stream_at_reset = state["stream_at_reset"]
             self._reset()
-        space = self._group.task.actions.space
-        actions = np.frombuffer(history["actions"].numpy().tobytes(), space.dtype)
-        return actions.reshape(-1, *(space.shape or ())).copy()
+        space = self._action_space
+        actions = np.frombuffer(state["actions"].numpy().tobytes(), space.dtype)
+        for action in actions.reshape(-1, *(space.shape or ())).copy():
+            self.step(action)
+        if self._position() != state["position"]:
+            task_id = self._group.task.id
+            raise ReplayMismatch(f"{task_id} does not repeat when its actions are replayed")
 
 
 class Environments:
-    """The environments of one purpose, with their shared step count and finished episodes.
-
-    Simulators do not copy faithfully, so a saved state is the actions to replay: those of the
-    current episode, or for a task that may remember things across resets, all of them.
-    """
+    """The environments of one purpose, with their shared step count and finished episodes."""
 
     def __init__(self, task: Task, seed: int, purpose: str) -> None:
         self.task, self._seed, self._purpose = task, seed, purpose
         self.members: list[Environment] = []
         self.step = 0
         self.episodes = array("d")  # three numbers for each `FinishedEpisode`, to save memory
-        self.order = array("i")  # which member took each step
+        self.cut_episodes = 0  # those ended by a time limit that the task did not register
+        self._open_copies = ExitStack()
+        self._closed = False
+        self._statistics: Statistics = {}
 
-    def add(self, **make_with: Any) -> Environment:
-        source = stream(self._seed, self._purpose, len(self.members))
-        self.members.append(Environment(self, source, **make_with))
+    def add(
+        self,
+        frozen_statistics: Statistics | None = None,
+        max_episode_steps: int | None = None,
+        **make_with: Any,
+    ) -> Environment:
+        """Make another copy of the task. Further arguments go to `gymnasium.make`."""
+        task, index = self.task, len(self.members)
+        limit = max_episode_steps or task.time_limit
+        if not task.limit_is_imposed:
+            make_with["max_episode_steps"] = limit
+        try:
+            copy = task.new_copy(self._seed, self._purpose, index, frozen_statistics, **make_with)
+            self._open_copies.callback(copy.close)
+            self.members.append(Environment(self, copy, limit if task.limit_is_imposed else None))
+        except TaskError as error:
+            if not self.members:
+                raise
+            raise UsageError(f"cannot make {index + 1} copies of {task.id}: {error}") from error
         return self.members[-1]
 
     def finished_episodes(self) -> Iterator[FinishedEpisode]:
@@ -122,29 +161,31 @@ class Environments:
             step, episode_return, length = self.episodes[start : start + 3]
             yield FinishedEpisode(int(step), episode_return, int(length))
 
+    def statistics(self) -> Statistics:
+        """What the normalising wrappers of the first copy have learned, if the task has any.
+
+        After `close`, this returns what was last read, which a run does for its last evaluation.
+        """
+        if self.task.wrapper_roles.statistics and self.members and not self._closed:
+            self._statistics = self.members[0].simulator.statistics()
+        return self._statistics
+
     def close(self) -> None:
-        for member in self.members:
-            member.env.close()
+        self._closed = True
+        self._open_copies.close()
 
     def state_dict(self) -> dict[str, Any]:
         return {
             "step": self.step,
             "episodes": _as_tensor(self.episodes, np.float64),
-            "order": _as_tensor(self.order, np.intc),
-            "histories": [member.history() for member in self.members],
-            "positions": [member.position() for member in self.members],
+            "cut_episodes": self.cut_episodes,
+            "members": [member.state_dict() for member in self.members],
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        pairs = zip(self.members, state["histories"], strict=True)
-        actions = [member.rewind(history) for member, history in pairs]
-        order = state["order"].tolist() or [i for i, own in enumerate(actions) for _ in own]
-        remaining = [iter(own) for own in actions]
-        for index in order:
-            self.members[index].step(next(remaining[index]))
-        if [member.position() for member in self.members] != state["positions"]:
-            raise ReplayMismatch(f"{self.task.id} does not repeat when its actions are replayed")
-        self.step = state["step"]
+        for member, own in zip(self.members, state["members"], strict=True):
+            member.load_state_dict(own)
+        self.step, self.cut_episodes = state["step"], state["cut_episodes"]
         self.episodes = array("d", state["episodes"].tolist())
 
 

@@ -16,7 +16,11 @@ UNBOUNDED = 1e30
 
 
 class Choices:
-    """Discrete actions. A network's action is one one-hot vector per choice, end to end."""
+    """Discrete actions, which consist of one or more choices.
+
+    For a network, each choice is a one-hot vector, and an action is these vectors joined together.
+    `sizes` gives the number of options in each choice, and `first` the value of its first option.
+    """
 
     def __init__(self, space: spaces.Space[Any], sizes: Array, first: Array) -> None:
         if np.sum(sizes, dtype=float) > MAX_CHOICES:
@@ -39,7 +43,9 @@ class Choices:
         return one_hot
 
     def to_task(self, actions: Array) -> Array:
-        return self._values.take(actions.nonzero()[1]).reshape(self._shape)
+        """Convert rows of one-hot vectors to actions of the task's space."""
+        _, chosen_columns = actions.nonzero()
+        return self._values.take(chosen_columns).reshape(self._shape)
 
 
 class Ranges:
@@ -47,7 +53,7 @@ class Ranges:
 
     def __init__(self, space: spaces.Box) -> None:
         self.space = space
-        # As rows of the action's own type, which NumPy combines with it fastest.
+        # The bounds get the shape and type of a batch of one action, which makes NumPy fastest.
         dtype = np.result_type(space.low, np.float32)
         self._low = space.low.astype(dtype).reshape(1, -1)
         self._high = space.high.astype(dtype).reshape(1, -1)
@@ -61,6 +67,7 @@ class Ranges:
         self._shape = (-1, *space.shape)
 
     def to_task(self, actions: Array) -> Array:
+        """Scale rows of actions to the task's bounds, and clip them to those bounds."""
         scaled = actions * self._radius + self._centre if self._scales else actions
         clipped: Array = np.minimum(np.maximum(scaled, self._low), self._high)
         return clipped.astype(self.space.dtype, copy=False).reshape(self._shape)
@@ -91,7 +98,7 @@ def observation_size(space: spaces.Space[Any]) -> int:
 
 
 def flatten(space: spaces.Space[Any], observation: Any) -> Array:
-    """Always a new array: some environments write each observation into the same one."""
+    """The observation as a new vector. Some environments reuse their array, so it is copied."""
     if type(space) is not spaces.Box:
         observation = spaces.flatten(space, observation)
     return np.array(observation, np.float32).ravel()

@@ -11,12 +11,13 @@ import torch
 
 
 def stream(seed: int, purpose: str, index: int = 0) -> np.random.Generator:
+    """A generator that is independent of those for any other seed, purpose or index."""
     key = (zlib.crc32(purpose.encode()), index)
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
 
 
 def seed_globals(source: np.random.Generator) -> None:
-    """Layers draw their weights from a global stream, and so do many hand-written environments."""
+    """Seed the global streams of Python, NumPy and PyTorch. New layers draw weights from these."""
     python_seed, numpy_seed, torch_seed = source.integers(2**32, size=3).tolist()
     random.seed(python_seed)
     np.random.seed(numpy_seed)
@@ -24,6 +25,7 @@ def seed_globals(source: np.random.Generator) -> None:
 
 
 def global_state() -> dict[str, Any]:
+    """The state of the global streams, as data that `torch.load(weights_only=True)` accepts."""
     kind, key, *rest = np.random.get_state()
     return {
         "python": random.getstate(),

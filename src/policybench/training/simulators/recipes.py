@@ -1,0 +1,133 @@
+"""What a task's process needs in order to import the task, and how it does so."""
+
+import importlib
+import marshal
+import pickle
+import sys
+import sysconfig
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from importlib.machinery import PathFinder, SourceFileLoader
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any, NamedTuple
+
+import cloudpickle
+import gymnasium
+from gymnasium.envs import registration
+from gymnasium.envs.registration import EnvSpec
+
+from policybench.errors import unknown
+
+_STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
+
+
+class PinnedFile(NamedTuple):
+    text: bytes
+    code: bytes  # the text compiled, in the format of `marshal`
+
+
+@dataclass(frozen=True)
+class Recipe:
+    task_id: str
+    # For an id that names no module, the pickled entry that the run's own registry has for it.
+    spec: bytes | None
+    # The user's source files by path, as the first process read them. Later processes import
+    # these, so that editing a task does not change a run that is under way.
+    pinned: dict[str, PinnedFile] = field(default_factory=dict)
+
+    def files_are_unchanged(self) -> bool:
+        try:
+            return all(Path(path).read_bytes() == file.text for path, file in self.pinned.items())
+        except OSError:
+            return False
+
+
+def registered_spec(name: str) -> EnvSpec:
+    """The registry's entry for a name. A name without a version means the latest one."""
+    if name in gymnasium.registry:
+        return gymnasium.registry[name]
+    versions = [
+        spec
+        for spec in gymnasium.registry.values()
+        if registration.get_env_id(spec.namespace, spec.name, None) == name
+    ]
+    if not versions:
+        raise unknown("task", name, gymnasium.registry)
+    return max(versions, key=lambda spec: spec.version or 0)
+
+
+def entry_module(spec: EnvSpec) -> str:
+    """The name of the module that holds the task's class or factory."""
+    if isinstance(spec.entry_point, str):
+        return spec.entry_point.partition(":")[0]
+    return getattr(spec.entry_point, "__module__", "")
+
+
+def recipe_for(task_id: str) -> Recipe:
+    if ":" in task_id:
+        return Recipe(task_id, spec=None)
+    spec = registered_spec(task_id)
+    module = sys.modules.get(entry_module(spec))
+    if module is None or _can_be_imported_elsewhere(module):
+        return Recipe(task_id, cloudpickle.dumps(spec))
+    cloudpickle.register_pickle_by_value(module)  # an algorithm's file, for example
+    try:
+        return Recipe(task_id, cloudpickle.dumps(spec))
+    finally:
+        cloudpickle.unregister_pickle_by_value(module)
+
+
+def _can_be_imported_elsewhere(module: ModuleType) -> bool:
+    package = module.__name__.partition(".")[0]
+    return isinstance(module.__loader__, SourceFileLoader) or bool(PathFinder.find_spec(package))
+
+
+def is_installed(file: Path) -> bool:
+    return bool({"site-packages", "dist-packages"}.intersection(file.parts))
+
+
+# The rest runs in the task's process.
+
+
+def import_task(recipe: Recipe) -> EnvSpec:
+    if recipe.spec is None:
+        module, _, name = recipe.task_id.partition(":")
+        importlib.import_module(module)
+        spec = registered_spec(name)
+    else:
+        spec = pickle.loads(recipe.spec)
+    if isinstance(spec.entry_point, str):
+        importlib.import_module(entry_module(spec))
+    return spec
+
+
+def pin_sources(pinned: dict[str, PinnedFile]) -> None:
+    """Make imports use the pinned files, and pin each further file that is the user's own."""
+    read_code = SourceFileLoader.get_code
+
+    def get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
+        path = Path(loader.path).absolute()
+        if is_installed(path) or path.is_relative_to(_STANDARD_LIBRARY):
+            return read_code(loader, name)
+        if str(path) not in pinned:
+            text = path.read_bytes()
+            pinned[str(path)] = PinnedFile(text, marshal.dumps(loader.source_to_code(text, path)))
+        code: CodeType = marshal.loads(pinned[str(path)].code)
+        return code
+
+    SourceFileLoader.get_code = get_code  # type: ignore[assignment, method-assign]
+
+
+def after_import(actions: Mapping[str, Callable[[ModuleType], None]]) -> None:
+    """Call each action on the module of that name, now or as soon as something imports it."""
+    for name in actions.keys() & sys.modules.keys():
+        actions[name](sys.modules[name])
+    execute = SourceFileLoader.exec_module
+
+    def exec_module(loader: Any, module: ModuleType) -> None:
+        execute(loader, module)
+        if module.__name__ in actions:
+            actions[module.__name__](module)
+
+    SourceFileLoader.exec_module = exec_module  # type: ignore[assignment, method-assign]
