@@ -29,7 +29,9 @@ from policybench.storage.records import (
 )
 from policybench.storage.run_tables import write_tables
 from policybench.training.environments import ReplayMismatch
+from policybench.training.evaluation import note_on_cuts
 from policybench.training.run import Keeper, Run, Setup
+from policybench.training.simulators.remote import cpu_seconds
 
 REPORT_SECONDS = 0.5
 
@@ -88,7 +90,7 @@ class _Attempt(Keeper):
         self._mirror: Mirror | None = None
         self._saved_at = self._reported_at = time.monotonic()
         # When the run began, on each clock. Resuming moves these back by the time spent earlier.
-        self._cpu_start, self._wall_start = time.process_time(), time.monotonic()
+        self._cpu_start, self._wall_start = cpu_seconds(), time.monotonic()
 
     def carry_out(self) -> JobOutcome:
         for draft in self._folder.glob(".*.draft"):  # left by a kill in the middle of a write
@@ -122,7 +124,9 @@ class _Attempt(Keeper):
             run = self._train()
         assert run.actor is not None
         write_tables(self._folder, run)
-        save_policy(self._folder, run.actor.policy, run.task)
+        save_policy(self._folder, run.actor.policy, run.task, run.environments.statistics())
+        if note := note_on_cuts(run.environments, run.evaluations):
+            self._note(note)
         self._write_record(Status.COMPLETE)
         checkpoint.unlink(missing_ok=True)
 
@@ -171,7 +175,7 @@ class _Attempt(Keeper):
     def _timing(self) -> Timing:
         run = self._run
         return Timing(
-            cpu_seconds=time.process_time() - self._cpu_start,
+            cpu_seconds=cpu_seconds() - self._cpu_start,
             wall_seconds=time.monotonic() - self._wall_start,
             training_cpu_seconds=run.training_seconds if run else 0.0,
             evaluations=run.evaluation_times if run else [],

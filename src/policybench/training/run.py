@@ -1,10 +1,8 @@
 """What an algorithm's `train` is given: the task, the budget, random streams and the logs."""
 
-import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from statistics import fmean
 from typing import Any, ParamSpec, SupportsFloat
 
 import numpy as np
@@ -15,10 +13,11 @@ from policybench.errors import TrainingError
 from policybench.training import state, streams
 from policybench.training.acting import Actor
 from policybench.training.environments import Environments
-from policybench.training.evaluation import evaluate
+from policybench.training.evaluation import play_episodes
 from policybench.training.fast.update import CompiledUpdate, plain_update
 from policybench.training.metrics import Metrics
 from policybench.training.policies import Policy
+from policybench.training.simulators.remote import cpu_seconds
 from policybench.training.spaces import Array
 from policybench.training.tasks import Task
 
@@ -64,7 +63,7 @@ class Run:
         self.registered: list[Any] = [self.environments, self.acting, self.sampling, self.metrics]
         self._updates: list[CompiledUpdate] = []
         self._iteration = 0
-        self._clock_origin = time.process_time()
+        self._clock_origin = cpu_seconds()
 
     # For algorithms.
 
@@ -87,7 +86,7 @@ class Run:
         """
         self.registered += holders
         self.state_dict()  # refuses, before any training, a holder that cannot be saved
-        self._clock_origin = time.process_time()
+        self._clock_origin = cpu_seconds()
         self._keeper.before_first_iteration(self)
         while self.step < self.steps:
             rows_before = self.step * METRIC_ROWS // self.steps
@@ -156,7 +155,7 @@ class Run:
             seconds = self.training_seconds
             self.evaluations.append(self._evaluate(step))
             self.evaluation_times.append(seconds)
-            self._clock_origin = time.process_time() - seconds
+            self._clock_origin = cpu_seconds() - seconds
 
     def _evaluate(self, step: int) -> dict[str, float]:
         actor, setup = self.actor, self.setup
@@ -166,10 +165,11 @@ class Run:
         was_training = actor.policy.training
         actor.policy.eval()  # so that layers with running statistics keep them
         sampled = setup.eval_actions == "sampled"
-        returns = evaluate(
-            actor.task_action, self.task, self.seed, step, setup.eval_episodes, sampled
+        statistics = self.environments.statistics()
+        result = play_episodes(
+            actor.task_action, self.task, self.seed, step, setup.eval_episodes, sampled, statistics
         )
-        row = {"step": step, "return": fmean(returns)}
+        row = {"step": step, **result.columns()}
         for measure in self.measurements:
             row |= measure(actor, step)
         actor.policy.train(was_training)
@@ -180,7 +180,7 @@ class Run:
     @property
     def training_seconds(self) -> float:
         """CPU time so far, without start-up and evaluation."""
-        return time.process_time() - self._clock_origin
+        return cpu_seconds() - self._clock_origin
 
     def execute(self, train: Callable[[Any, "Run"], None], config: Any) -> None:
         torch.set_num_threads(1)
@@ -218,4 +218,4 @@ class Run:
         streams.set_global_state(saved["globals"])
         self._iteration = saved["iteration"]
         self.evaluations, self.evaluation_times = saved["evaluations"], saved["evaluation_times"]
-        self._clock_origin = time.process_time() - saved["training_seconds"]
+        self._clock_origin = cpu_seconds() - saved["training_seconds"]
