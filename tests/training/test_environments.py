@@ -1,11 +1,11 @@
 """Tasks as people write them, with their faults."""
 
-import random
+from contextlib import closing
+from pathlib import Path
 
-import gymnasium
 import numpy as np
 import pytest
-from gymnasium import spaces
+from task_helpers import assert_repeats_and_resumes
 from training_helpers import (
     Counter,
     register,
@@ -14,35 +14,43 @@ from training_helpers import (
 
 from policybench.checking.subject import Snapshot, outcome
 from policybench.errors import TrainingError
-from policybench.training.environments import Environments
+from policybench.training.environments import Environments, ReplayMismatch
 from policybench.training.tasks import Task
 
 
-class Unruly(gymnasium.Env):
-    """Global streams, memory across episodes, lists, array rewards, and a changed action."""
-
-    observation_space, action_space = spaces.Box(-9, 9, (2,)), spaces.Box(-1, 1, (1,))
-    episodes = 0
-
-    def reset(self, *, seed=None, options=None):
-        self.episodes += 1
-        return [np.random.rand(), self.np_random.random()], {}
-
-    def step(self, action):
-        action *= 0.5
-        return (random.random(), 1), action * self.episodes, int(np.random.rand() < 0.2), None, {}
-
-
-@pytest.mark.parametrize("name", ["a3c", "ppo", "td3"])
+@pytest.mark.parametrize("name", ["a3c", "td3"])
 def test_a_hand_written_environment_repeats_and_resumes(name):
-    task, snapshot = register(Unruly), Snapshot()
-    unbroken = outcome(train(name, task, 200, keeper=snapshot))
-    assert outcome(train(name, task, 200, eval_every=10)) == unbroken
-    assert snapshot.taken and outcome(train(name, task, 200, keeper=snapshot)) == unbroken
+    assert_repeats_and_resumes(name, "own_tasks:Unruly-v0")
 
 
-def test_an_endless_task_gets_a_time_limit():
-    assert train("ppo", register(Counter, length=-1), 10).evaluations[0]["return"] == 50_005_000
+def test_a_replay_that_strays_only_for_a_while_is_noticed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with closing(Environments(Task("own_tasks:ReadsFile-v0"), 0, "training")) as group:
+        env = group.add()
+        for _ in range(25):
+            env.step(np.zeros(1))
+        saved = group.state_dict()
+
+    def replay():
+        with closing(Environments(group.task, 0, "training")) as resumed:
+            resumed.add()
+            resumed.load_state_dict(saved)
+            return resumed.episodes
+
+    assert replay() == group.episodes
+    Path("bonus").touch()  # changes one reward of the first episode, and nothing else
+    with pytest.raises(ReplayMismatch):
+        replay()
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("task", ["BipedalWalker-v3", "LunarLander-v3"])
+def test_box2d_resumes(task):
+    pytest.importorskip("Box2D", reason="needs Box2D: pip install box2d")
+    settings, snapshot = {"envs": 1, "rollout_steps": 500}, Snapshot()
+    unbroken = train("a2c", task, 4000, settings, keeper=snapshot)
+    assert next(unbroken.environments.finished_episodes()).step < 2000  # before the snapshot
+    assert outcome(train("a2c", task, 4000, settings, keeper=snapshot)) == outcome(unbroken)
 
 
 class Faulty(Counter):

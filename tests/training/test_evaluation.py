@@ -1,5 +1,7 @@
 """When and how policies are scored."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -10,6 +12,10 @@ from training_helpers import (
     train,
     weights,
 )
+
+from policybench.cli import main
+from policybench.training.evaluation import play_episodes
+from policybench.training.tasks import Task
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)
@@ -46,3 +52,20 @@ def test_value_bias_is_measured_past_the_time_limit_and_changes_nothing(name):
     measured = train(name, task, settings={"gamma": 0.5, "measure_value_bias": True})
     assert measured.evaluations[0]["value_monte_carlo"] == pytest.approx(2, abs=0.002)
     assert torch.equal(weights(measured), weights(train(name, task, settings={"gamma": 0.5})))
+
+
+@pytest.mark.parametrize("name", ["Long", "Fragile"])
+def test_a_task_may_end_its_own_long_episodes(name):
+    task = Task(f"own_tasks:{name}-v0")
+    result = play_episodes(lambda *_: np.ones(1), task, 0, 0, 1, False, None)
+    assert result.columns() == {"return": 7 * 10_500}
+
+
+def test_an_endless_task_is_cut_and_the_user_is_told(in_scratch_folder, capsys):
+    task = "own_tasks:Endless-v0"
+    options = ["--steps", "10100", "--eval-every", "10100", "--eval-episodes", "1", "--out", "a"]
+    assert main(["train", "reinforce", "--task", task, *options, "--set", "envs=1"]) == 0
+    assert "1 training and 1 evaluation episodes were cut at 10,000" in capsys.readouterr().err
+    assert Path("a/evaluations.csv").read_text() == "step,return,cut_episodes\n10100,70000.0,1\n"
+    assert main(["evaluate", "a", "--task", task]) == 0
+    assert "1 of them were cut at 10,000 steps" in capsys.readouterr().out
