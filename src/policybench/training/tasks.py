@@ -19,7 +19,7 @@ from policybench.training.simulators.plain_data import build
 from policybench.training.simulators.recipes import Recipe
 from policybench.training.simulators.remote import RemoteSimulator, Surroundings
 from policybench.training.simulators.simulator import CopySettings, Simulator
-from policybench.training.simulators.simulator import make as make  # for other modules, too
+from policybench.training.simulators.simulator import make as make
 from policybench.training.simulators.wrapper_trials import Past, Response
 from policybench.training.simulators.wrappers import Statistics, WrapperRoles
 from policybench.training.spaces import action_codec, observation_size
