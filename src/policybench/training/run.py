@@ -1,11 +1,9 @@
 """What an algorithm's `train` is given: the task, the budget, random streams and the logs."""
 
 import logging
-import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from statistics import fmean
 from typing import Any, ParamSpec, SupportsFloat
 
 import numpy as np
@@ -16,10 +14,11 @@ from policybench.errors import TrainingError
 from policybench.training import streams
 from policybench.training.acting import Actor, evaluation_mode
 from policybench.training.environments import Environment, Environments
-from policybench.training.evaluation import evaluate
+from policybench.training.evaluation import play_episodes
 from policybench.training.fast.update import Replayer
 from policybench.training.metrics import Metrics
 from policybench.training.policies import Policy
+from policybench.training.simulators.remote import cpu_seconds
 from policybench.training.spaces import Array
 from policybench.training.state import Loop
 from policybench.training.tasks import Task
@@ -76,7 +75,7 @@ class Run:
         self._replayer_class = replayer_class
         self._loop: Loop | None = None
         self._iteration = 0
-        self._clock_origin = time.process_time()
+        self._clock_origin = cpu_seconds()
         self._own_attributes = {*vars(self), "_own_attributes"}
 
     # For algorithms.
@@ -108,7 +107,7 @@ class Run:
         assert self._loop is not None
         if is_first_loop:
             self._loop.start(self.registered, self._saved_roots, _is_saved_by_the_run)
-            self._clock_origin = time.process_time()
+            self._clock_origin = cpu_seconds()
             self._keeper.before_first_iteration(self)
         while self.step < self.steps:
             rows_before = self.step * METRIC_ROWS // self.steps
@@ -177,7 +176,7 @@ class Run:
             seconds = self.training_seconds
             self.evaluations.append(self._evaluate(step))
             self.evaluation_times.append(seconds)
-            self._clock_origin = time.process_time() - seconds
+            self._clock_origin = cpu_seconds() - seconds
 
     def _evaluate(self, step: int) -> dict[str, float]:
         actor, setup = self.actor, self.setup
@@ -186,11 +185,18 @@ class Run:
         self._refuse_an_abandoned_policy(actor.policy)
         actor.refresh()
         sampled = setup.eval_actions == "sampled"
+        statistics = self.environments.statistics()
         with evaluation_mode(actor.policy):
-            returns = evaluate(
-                actor.task_action, self.task, self.seed, step, setup.eval_episodes, sampled
+            result = play_episodes(
+                actor.task_action,
+                self.task,
+                self.seed,
+                step,
+                setup.eval_episodes,
+                sampled,
+                statistics,
             )
-            row = {"step": step, "return": fmean(returns)}
+            row = {"step": step, **result.columns()}
             for measure in self.measurements:
                 row |= measure(actor, step)
         return row
@@ -209,7 +215,7 @@ class Run:
     @property
     def training_seconds(self) -> float:
         """CPU time so far, without start-up and evaluation."""
-        return time.process_time() - self._clock_origin
+        return cpu_seconds() - self._clock_origin
 
     @property
     def fallbacks(self) -> list[str]:
@@ -256,7 +262,7 @@ class Run:
         streams.set_global_state(saved["globals"])
         self._iteration = saved["iteration"]
         self.evaluations, self.evaluation_times = saved["evaluations"], saved["evaluation_times"]
-        self._clock_origin = time.process_time() - saved["training_seconds"]
+        self._clock_origin = cpu_seconds() - saved["training_seconds"]
 
     def _saved_roots(self) -> dict[str, Any]:
         """The parts of the run that belong to the algorithm's state, or lead to it."""
