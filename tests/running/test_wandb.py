@@ -1,11 +1,18 @@
+"""Real wandb, offline or against a server of our own (see conftest.py)."""
+
 import json
 import socket
-import struct
+from pathlib import Path
 
 import pandas as pd
-from wandb.proto.wandb_internal_pb2 import Record
+import pytest
+from service_helpers import GOOD_KEY, bench_here, offline_exit_code, offline_records, write_suite
 
-from policybench.storage.run_folders import OUTPUTS
+from policybench.cli import main
+from policybench.paths import ALGORITHMS, PACKAGE
+from policybench.running.messages import Execution
+from policybench.running.wandb_login import login_problem
+from policybench.storage.run_folders import OUTPUTS, find_runs
 
 TRAIN = [
     "train",
@@ -21,20 +28,9 @@ TRAIN = [
 ]
 
 
-def read_records(path):
-    """An offline run is a LevelDB log, here small enough to lie in its first 32 KiB block."""
-    data, position = path.read_bytes(), 7
-    assert len(data) < 32768
-    while position < len(data):
-        [length] = struct.unpack_from("<H", data, position + 4)
-        position += 7 + length
-        yield Record.FromString(data[position - length : position])
-
-
 def test_an_offline_run_holds_the_metrics_and_a_failure_changes_nothing(policybench, tmp_path):
     policybench(*TRAIN, "--out", "mirrored", "--wandb", "offline")
-    [file] = (tmp_path / "mirrored").glob("wandb/offline-run-*/*.wandb")
-    records = list(read_records(file))
+    records = offline_records(tmp_path / "mirrored")
     history = pd.DataFrame(
         {
             item.key or item.nested_key[0]: json.loads(item.value_json)
@@ -64,3 +60,72 @@ def test_an_offline_run_holds_the_metrics_and_a_failure_changes_nothing(policybe
         assert (tmp_path / "alone" / name).read_bytes() == (
             tmp_path / "mirrored" / name
         ).read_bytes()
+
+
+def test_failed_and_dead_runs_show_as_failed(service_folder):
+    write_suite("raise_error", "die")
+    assert bench_here("--wandb", "offline") == 1
+    assert [offline_exit_code(run.folder) for run in find_runs(Path("runs"))] == [1, 1]
+    assert not list(Path("runs").rglob("mirrored.json"))
+
+
+def test_an_interrupted_run_does_not_show_as_finished(service_folder):
+    train = ["train", "a2c", "--task", "service_tasks:interrupt-v0", "--set", "envs=1"]
+    assert main([*train, "--no-compile", "--out", "run", "--wandb", "offline"]) == 130
+    assert offline_exit_code(Path("run")) == 255
+
+
+@pytest.mark.parametrize(
+    ("command", "variables", "cause"),
+    [
+        (TRAIN, {}, "needs a login: run `wandb login`"),
+        (["bench"], {"WANDB_API_KEY": "b" * 40}, "does not accept the login"),
+        (
+            ["tune", "quick", "--out", "best.toml"],
+            {"WANDB_API_KEY": GOOD_KEY, "WANDB_PROJECT": "a/b"},
+            "Invalid project name",
+        ),
+    ],
+    ids=["no key", "wrong key", "bad project"],
+)
+def test_online_is_refused_before_anything_is_written(
+    in_scratch_folder, monkeypatch, capsys, command, variables, cause
+):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    assert main([*command, "--wandb", "online"]) == 2
+    assert cause in capsys.readouterr().err and not list(Path().iterdir())
+
+
+def test_a_server_that_does_not_answer_is_no_reason_to_refuse(wandb_server, monkeypatch, caplog):
+    wandb_server.available = False
+    monkeypatch.setenv("WANDB_API_KEY", GOOD_KEY)
+    monkeypatch.setenv("WANDB_HTTP_TIMEOUT", "1")
+    assert login_problem(Execution(wandb="online")) is None
+    assert "does not answer" in caplog.text
+
+
+def test_complete_runs_with_long_names_are_mirrored_once(
+    service_folder, wandb_server, monkeypatch, tmp_path
+):
+    files = [f"{'long_' * 30}{ending}.py" for ending in ("one", "two")]
+    for file in files:
+        Path(file).write_text((ALGORITHMS / "a2c.py").read_text())
+    write_suite(None)
+    assert bench_here("--algorithms", *files) == 0
+    records = [(run.folder / "run.json").read_bytes() for run in find_runs(Path("runs"))]
+
+    monkeypatch.setenv("WANDB_API_KEY", GOOD_KEY)
+    for _ in range(2):
+        assert bench_here("--algorithms", *files, "--wandb", "online") == 0
+    first, second = wandb_server.runs.values()
+    assert all(first[name] != second[name] for name in ("groupName", "displayName", "jobType"))
+    assert first["displayName"].endswith("CartPole-v1 seed 0") and first["exit_code"] == 0
+
+    runs = find_runs(Path("runs"))
+    assert [(run.folder / "run.json").read_bytes() for run in runs] == records
+    scores = pd.DataFrame(first["history"])[["env_step", "evaluation/return"]].dropna()
+    stored = pd.read_csv(runs[0].folder / "evaluations.csv")
+    assert scores.to_numpy().tolist() == stored.to_numpy().tolist()
+    for private in (tmp_path, PACKAGE):
+        assert str(private).encode() not in wandb_server.received

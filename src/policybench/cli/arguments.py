@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -115,17 +116,22 @@ def add_execution_options(parser: argparse.ArgumentParser) -> None:
         "--wandb",
         choices=("off", "online", "offline"),
         default="off",
-        help="mirror the metrics to Weights & Biases (default: off)",
+        help="mirror the runs to Weights & Biases, also those already done (default: off)",
     )
     parser.add_argument(
         "--checkpoint-every", type=seconds, default=60, metavar="SECONDS", help="default: 60"
     )
 
 
-def execution_from(args: argparse.Namespace) -> "Execution":
+def execution_from(args: argparse.Namespace, on_cluster: bool = False) -> "Execution":
+    """Refuses --wandb online without a login. A cluster's workers check their own logins."""
     from policybench.running.messages import Execution
+    from policybench.running.wandb_login import require_login
 
-    return Execution(args.checkpoint_every, args.wandb)
+    execution = Execution(args.checkpoint_every, args.wandb, os.environ.get("WANDB_PROJECT"))
+    if not on_cluster:
+        require_login(execution)
+    return execution
 
 
 def suite_options_from(args: argparse.Namespace) -> "SuiteOptions":

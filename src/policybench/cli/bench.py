@@ -46,7 +46,8 @@ def run(args: argparse.Namespace) -> int:
         anchors=args.anchors,
         report=not args.no_report,
     )
-    return bench(request, args.jobs, execution_from(args), _backend_from(args))
+    execution = execution_from(args, on_cluster=bool(args.scheduler))
+    return bench(request, args.jobs, execution, _backend_from(args))
 
 
 def _backend_from(args: argparse.Namespace) -> "Backend":

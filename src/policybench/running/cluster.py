@@ -7,7 +7,6 @@ workers run is in remote.py.
 import importlib.util
 import logging
 import time
-from collections import Counter
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import replace
@@ -20,8 +19,10 @@ from filelock import BaseFileLock, Timeout
 from policybench.errors import UsageError
 from policybench.experiments.jobs import Job
 from policybench.files import replacing
-from policybench.running import remote
-from policybench.running.local import POLL_SECONDS
+from policybench.running import mirror, remote
+from policybench.running.cluster_workers import ClusterWorkers, Placeholders, new_task_key
+from policybench.running.launcher import POLL_SECONDS
+from policybench.running.lost_attempts import LostAttempts
 from policybench.running.messages import Ending, Execution, JobOutcome, News, Progress
 from policybench.running.waiting_jobs import WaitingJobs
 from policybench.storage import run_folders
@@ -29,7 +30,6 @@ from policybench.storage.records import RunRecord, Status, description_of, write
 from policybench.storage.run_folders import folder_of
 
 CONNECT_SECONDS = 10
-MAX_ATTEMPTS = 3
 
 
 class Cluster:
@@ -50,8 +50,7 @@ class Cluster:
             closing(_Dispatcher(client, jobs, results, execution)) as dispatcher,
         ):
             while dispatcher.busy and not stop.is_set():
-                yield from dispatcher.submit()
-                yield from dispatcher.collect()
+                yield from dispatcher.advance()
                 time.sleep(POLL_SECONDS)
 
     def _connect(self) -> Any:
@@ -67,55 +66,52 @@ class Cluster:
 class _Submitted(NamedTuple):
     job: Job
     worker: str
+    future: Any  # Dask's handle on the task
     lock: BaseFileLock  # on the run's folder here, held until its result has come back
+    alone: bool  # no other job of ours may join it on the worker
+    sent_at: float  # on the monotonic clock
 
 
 class _Dispatcher:
-    """Keeps one job on each thread of each worker that has our code and libraries."""
+    """Keeps one job on each thread of each accepted worker.
+
+    We choose the workers, and do not leave that to Dask, in order to keep jobs off the refused
+    ones and to know which runs a worker had when it died.
+    """
 
     def __init__(self, client: Any, jobs: list[Job], results: Path, execution: Execution) -> None:
         self._client, self._results, self._execution = client, results, execution
         self._waiting = WaitingJobs(jobs)
-        self._one_job_per_experiment = list({job.experiment: job for job in jobs}.values())
-        self._submitted: dict[Any, _Submitted] = {}  # by Dask's future
-        self._refusals: dict[str, str | None] = {}  # by worker; None for one that is accepted
-        self._lost_attempts: Counter[Path] = Counter()  # by the run's folder
-        self._threads: dict[str, int] = {}  # of each accepted worker that is connected
-        self._said_idle = False
+        self._submitted: dict[str, _Submitted] = {}  # by the key of the task
+        self._workers = ClusterWorkers(client, jobs, execution)
+        self._placeholders = Placeholders(client)
+        self._lost = LostAttempts()
+        self._first_steps: dict[str, int] = {}  # by the key of the task
+        client.subscribe_topic(remote.STARTS_TOPIC, self._hear_of_start)
+
+    def _hear_of_start(self, event: tuple[float, dict[str, Any]]) -> None:
+        _, start = event
+        self._first_steps[start["key"]] = start["step"]
 
     @property
     def busy(self) -> bool:
         return bool(self._waiting or self._submitted)
 
-    def submit(self) -> Generator[News, None, None]:
-        self._survey_workers()
-        for worker in self._threads:
-            while self._has_free_thread(worker) and (job := self._waiting.take()):
+    def advance(self) -> Generator[News, None, None]:
+        self._workers.survey()
+        yield from self._collect()
+        for worker in self._workers.threads:
+            while job := self._next_job_for(worker):
                 yield News(job, self._start(job, worker))
+        self._placeholders.keep(len(self._waiting))
 
-    def _has_free_thread(self, worker: str) -> bool:
-        taken = sum(submitted.worker == worker for submitted in self._submitted.values())
-        return taken < self._threads[worker]
-
-    def _survey_workers(self) -> None:
-        """Ask each new worker whether it has our code, and note which workers are usable."""
-        workers = self._client.nthreads()
-        for worker in workers.keys() - self._refusals.keys():
-            answers = self._client.run(
-                remote.refusal, self._one_job_per_experiment, workers=[worker], on_error="return"
-            )
-            if isinstance(answer := answers.get(worker), OSError):
-                continue  # it has just left
-            self._refusals[worker] = None if answer is None else str(answer)
-            if answer is not None:
-                logging.warning("the worker %s is refused: %s", worker, answer)
-        accepted = {worker for worker, refusal in self._refusals.items() if refusal is None}
-        self._threads = {worker: count for worker, count in workers.items() if worker in accepted}
-        if workers and all(self._refusals.get(worker) for worker in workers):
-            raise UsageError(f"every worker is refused: {self._refusals[next(iter(workers))]}")
-        if not workers and not self._said_idle:
-            logging.warning("waiting for a worker to join the cluster")
-        self._said_idle = not workers
+    def _next_job_for(self, worker: str) -> Job | None:
+        present = [each for each in self._submitted.values() if each.worker == worker]
+        if len(present) >= self._workers.threads[worker] or any(each.alone for each in present):
+            return None
+        if not present and (job := self._waiting.take(self._lost.needs_own_worker)):
+            return job
+        return self._waiting.take(lambda job: not self._lost.needs_own_worker(job))
 
     def _start(self, job: Job, worker: str) -> Progress:
         """Returns step 0 if the job was sent to the worker, and otherwise the reason why not."""
@@ -127,60 +123,92 @@ class _Dispatcher:
         except Timeout:
             self._waiting.retry_later(job)
             return JobOutcome(Ending.BUSY)
-        if run_folders.is_complete(folder):
+        key = new_task_key()
+        placement = {"key": key, "workers": [worker]}
+        if not run_folders.is_complete(folder):
+            write_record(folder, RunRecord(status=Status.RUNNING, step=0, **description_of(job)))
+            future = self._client.submit(remote.train, job, self._execution, key, **placement)
+        elif mirror.needs_mirroring(folder, self._execution):
+            needed = (folder / name for name in (*mirror.MIRRORED_TABLES, mirror.RECEIPT))
+            files = remote.read_files(folder, needed)
+            future = self._client.submit(
+                remote.mirror_only, job, self._execution, files, **placement
+            )
+        else:
             lock.release()
             return JobOutcome(Ending.COMPLETE)
-        write_record(folder, RunRecord(status=Status.RUNNING, step=0, **description_of(job)))
-        future = self._client.submit(remote.run, job, self._execution, workers=[worker], pure=False)
-        self._submitted[future] = _Submitted(job, worker, lock)
+        alone = self._lost.needs_own_worker(job)
+        self._submitted[key] = _Submitted(job, worker, future, lock, alone, time.monotonic())
         return 0
 
-    def collect(self) -> Generator[News, None, None]:
-        for future, (job, worker, lock) in list(self._submitted.items()):
-            worker_alive = worker in self._threads
-            if worker_alive and not future.done():
+    def _collect(self) -> Generator[News, None, None]:
+        for key, submitted in list(self._submitted.items()):
+            if submitted.worker in self._workers.threads and not submitted.future.done():
                 continue
-            del self._submitted[future]
-            try:
-                outcome = self._fetch(future, job, worker_alive)
-            finally:
-                lock.release()
-            future.cancel()
+            outcome = self._fetch(submitted)
+            del self._submitted[key]
+            submitted.lock.release()
+            submitted.future.release()
             if outcome.ending == Ending.INTERRUPTED:
-                self._waiting.retry_first(job)
+                self._waiting.retry_first(submitted.job)
+            elif outcome.ending == Ending.BUSY:  # an earlier attempt may still be saving
+                self._waiting.retry_later(submitted.job)
             else:
-                yield News(job, outcome)
+                yield News(submitted.job, outcome)
 
-    def _fetch(self, future: Any, job: Job, worker_alive: bool) -> JobOutcome:
-        """Write a finished job's files into its folder here."""
+    def _fetch(self, submitted: _Submitted) -> JobOutcome:
+        """The outcome of an attempt that has ended. INTERRUPTED means that it is tried again."""
+        job, worker, future = submitted.job, submitted.worker, submitted.future
+        try:
+            if not future.done():
+                raise TimeoutError
+            result: remote.RemoteResult = future.result(timeout=CONNECT_SECONDS)
+        except TimeoutError:  # the worker has left, with the attempt or with its result
+            if self._workers.shut_down_in_order(worker):
+                return self._after_loss(submitted, crash=None)
+            return self._after_loss(submitted, crash=f"its worker {worker} died")
+        except Exception as error:
+            return self._after_loss(submitted, crash=f"its worker {worker} raised {error!r}")
+        if result.outcome.ending == Ending.INTERRUPTED:
+            return self._after_loss(submitted, crash=None)
+        return self._store(job, result)
+
+    def _after_loss(self, submitted: _Submitted, crash: str | None) -> JobOutcome:
+        """`crash` says what went wrong. It is None if the attempt was stopped in good order."""
+        job, folder = submitted.job, folder_of(submitted.job, self._results)
+        first_step = self._first_steps.get(submitted.future.key, 0)
+        self._lost.note_attempt(job, first_step, seconds=time.monotonic() - submitted.sent_at)
+        if crash:
+            failure = self._lost.note_death(job, submitted.worker, crash, submitted.alone)
+        else:
+            failure = self._lost.note_shutdown(job)
+        if failure is None:
+            cause = crash or f"it was stopped on the worker {submitted.worker}"
+            logging.warning("%s is tried again, because %s", job.name, cause)
+            return JobOutcome(Ending.INTERRUPTED)
+        if run_folders.is_complete(folder):  # it was only to be mirrored
+            return JobOutcome(Ending.COMPLETE, notes=(f"it was not mirrored: {failure}",))
+        return JobOutcome(Ending.FAILED, failure)
+
+    def _store(self, job: Job, result: remote.RemoteResult) -> JobOutcome:
+        """Write the files that came back into the run's folder here."""
         folder = folder_of(job, self._results)
         try:
-            if not worker_alive:
-                raise TimeoutError("its worker left")
-            result: remote.RemoteResult = future.result(timeout=60)
-        except Exception as error:
-            self._lost_attempts[folder] += 1
-            if worker_alive and self._lost_attempts[folder] >= MAX_ATTEMPTS:
-                return JobOutcome(Ending.FAILED, f"on the cluster: {error!r}")
-            return JobOutcome(Ending.INTERRUPTED)
-        try:
-            for name in (*run_folders.OUTPUTS, run_folders.LOG):
-                if name in result.files:
-                    with replacing(folder / name) as file:
-                        file.write(result.files[name])
+            for name, content in result.files.items():
+                if Path(name).is_absolute() or ".." in Path(name).parts:
+                    return JobOutcome(Ending.FAILED, f"its worker sent a file named {name}")
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                with replacing(folder / name) as file:
+                    file.write(content)
             if result.record:  # written last, because it is what says that the run is complete
                 write_record(folder, replace(result.record, **description_of(job)))
         except OSError as error:
             return JobOutcome(Ending.FAILED, f"cannot write to {folder}: {error.strerror}")
-        (folder / run_folders.CHECKPOINT).unlink(missing_ok=True)
+        if result.outcome.ending == Ending.COMPLETE:
+            (folder / run_folders.CHECKPOINT).unlink(missing_ok=True)
         return result.outcome
 
     def close(self) -> None:
-        """Tell the workers to stop our jobs, because Dask cannot cancel a task that has started."""
-        try:
-            if self._submitted:
-                keys = [remote.key(submitted.job) for submitted in self._submitted.values()]
-                self._client.run(remote.stop, keys, on_error="ignore")
-        finally:
-            for submitted in self._submitted.values():
-                submitted.lock.release()
+        """Closing the client then cancels our tasks, and their runs save and stop."""
+        for submitted in self._submitted.values():
+            submitted.lock.release()

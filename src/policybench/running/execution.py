@@ -16,7 +16,7 @@ from policybench.experiments.loading import load_algorithm, make_config
 from policybench.experiments.task_checks import allow_local_tasks
 from policybench.running.hardware import this_machine
 from policybench.running.messages import Ending, Execution, JobOutcome
-from policybench.running.mirror import Mirror
+from policybench.running.mirror import Mirror, mirror_complete_run
 from policybench.storage import checkpoints, run_folders
 from policybench.storage.policy_files import save_policy
 from policybench.storage.records import (
@@ -44,7 +44,8 @@ def execute(
         with run_folders.lock(folder):
             _refuse_another_run(job, folder)
             if run_folders.is_complete(folder):
-                return JobOutcome(Ending.COMPLETE)
+                notes = mirror_complete_run(job, folder, execution)
+                return JobOutcome(Ending.COMPLETE, notes=notes)
             return _Attempt(job, folder, execution, stop, on_step).carry_out()
     except Timeout:
         return JobOutcome(Ending.BUSY)
@@ -85,7 +86,7 @@ class _Attempt(Keeper):
         self._stop, self._on_step = stop, on_step
         self._notes: list[str] = []
         self._run: Run | None = None
-        self._mirror: Mirror | None = None
+        self._mirror = Mirror(job, folder, execution)
         self._saved_at = self._reported_at = time.monotonic()
         # When the run began, on each clock. Resuming moves these back by the time spent earlier.
         self._cpu_start, self._wall_start = time.process_time(), time.monotonic()
@@ -94,22 +95,22 @@ class _Attempt(Keeper):
         for draft in self._folder.glob(".*.draft"):  # left by a kill in the middle of a write
             draft.unlink()
         self._write_record(Status.RUNNING)
-        if self._execution.wandb != "off":
-            with suppress(OSError):
-                self._mirror = Mirror(self._execution.wandb, self._job, self._folder)
+        self._mirror.start()
         ending, error = Ending.COMPLETE, None
         try:
             self._train_and_save()
         except _Stopped:
             ending = Ending.INTERRUPTED
-            with suppress(OSError):
-                self._write_record(Status.INTERRUPTED)
         except Exception as failure:
             ending, error = Ending.FAILED, self._explain(failure)
+            if self._stop.is_set():  # the signal may have ended a compiler or a simulator too
+                ending, error = Ending.INTERRUPTED, None
+        if ending != Ending.COMPLETE:
             with suppress(OSError):
-                self._write_record(Status.FAILED, error)
-        if self._execution.wandb != "off" and not self._finish_mirror(ending):
-            self._note(f"wandb did not get the whole run; see {self._folder / 'wandb.log'}")
+                self._write_record(Status(ending), error)
+        self._send_to_mirror()
+        for note in self._mirror.finish(ending):
+            self._note(note)
         return JobOutcome(ending, error, tuple(self._notes))
 
     def _train_and_save(self) -> None:
@@ -201,14 +202,8 @@ class _Attempt(Keeper):
         return f"at step {self._run.step if self._run else 0}: {type(failure).__name__}: {failure}"
 
     def _send_to_mirror(self) -> None:
-        if self._mirror and self._run:
-            self._mirror.send_new("train", self._run.metrics.rows)
-            self._mirror.send_new("evaluation", self._run.evaluations)
-
-    def _finish_mirror(self, ending: Ending) -> bool:
-        self._send_to_mirror()
-        patience_seconds = 3 if ending == Ending.INTERRUPTED else 60
-        return self._mirror is not None and self._mirror.finish(patience_seconds)
+        if self._run:
+            self._mirror.send_new(self._run.metrics.rows, self._run.evaluations)
 
     def _note(self, text: str) -> None:
         """Log something that the user should also hear when the run ends."""

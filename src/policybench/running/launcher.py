@@ -8,14 +8,19 @@ inside a Dask worker, which is a daemon and may have no children.
 import itertools
 import multiprocessing
 import os
+import pickle
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
 from policybench.experiments.jobs import Job
 from policybench.running import ONE_THREAD
-from policybench.running.messages import Assignment, Ending, Execution, JobOutcome, News, Order
+from policybench.running.messages import Assignment, Execution, JobOutcome, News, Order
+from policybench.running.signals import stop_signals_blocked
+
+POLL_SECONDS = 0.2  # how long a loop waits for news before it looks for a request to stop
 
 
 class Launcher:
@@ -26,8 +31,11 @@ class Launcher:
         self._numbers = itertools.count()
         self._stopping = False
         self._connection, server_end = multiprocessing.Pipe()
+        # A thread does the sending. If we waited for the server to read while it waited for us
+        # to read, neither would ever go on.
+        self._sender = ThreadPoolExecutor(1)
         search_path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
-        with server_end:
+        with server_end, stop_signals_blocked():  # so that Ctrl-C cannot end it as it starts
             descriptor = server_end.fileno()
             self._server = subprocess.Popen(
                 [sys.executable, "-P", "-m", "policybench.running.fork_server", str(descriptor)],
@@ -47,29 +55,30 @@ class Launcher:
             self._stopping = True
             self._send(Order.STOP)
 
-    def receive(self, seconds: float) -> News | None:
-        """The next news of an active job, or None if there is none within that time."""
-        if not self._connection.poll(seconds):
+    def receive(self) -> News | None:
+        """The next news of an active job, or None if none comes within `POLL_SECONDS`."""
+        if not self._connection.poll(POLL_SECONDS):
             return None
         try:
             number, progress = self._connection.recv()
         except (EOFError, OSError):
-            if not self._stopping:
-                cause = f"the server that starts runs died with exit code {self._server.wait()}"
-                raise ChildProcessError(cause) from None
-            # The signal that asked us to stop also reached the server, before it was ready.
-            number, progress = next(iter(self.active)), JobOutcome(Ending.INTERRUPTED)
+            cause = f"the server that starts runs died with exit code {self._server.wait()}"
+            raise ChildProcessError(cause) from None
         ended = isinstance(progress, JobOutcome)
         return News(self.active.pop(number) if ended else self.active[number], progress)
 
     def close(self) -> None:
         """Kill any job that is still active, and wait until every process is gone."""
         self._send(Order.KILL)
-        with self._connection, suppress(EOFError, OSError):
-            while True:  # unread news could keep the server from reaching the order
-                self._connection.recv()
+        with self._connection:
+            # Unread news could keep the server from reaching the order. We read raw bytes,
+            # because a second Ctrl-C may have broken off `receive` in the middle of a message.
+            with suppress(OSError):
+                while os.read(self._connection.fileno(), 65536):
+                    pass
+            self._sender.shutdown()
         self._server.wait()
 
     def _send(self, message: Assignment | Order) -> None:
-        with suppress(OSError):  # `receive` reports a server that has died
-            self._connection.send(message)
+        """Sending to a server that has died fails silently, and `receive` reports the death."""
+        self._sender.submit(self._connection.send_bytes, pickle.dumps(message))

@@ -1,7 +1,6 @@
 """The backend that runs jobs on this machine, a few at a time."""
 
 import os
-import time
 from collections.abc import Generator
 from contextlib import closing
 from pathlib import Path
@@ -10,11 +9,8 @@ from threading import Event
 from policybench.experiments.jobs import Job
 from policybench.running.launcher import Launcher
 from policybench.running.messages import Ending, Execution, JobOutcome, News
-from policybench.running.signals import GRACE_SECONDS
 from policybench.running.waiting_jobs import WaitingJobs
 from policybench.storage.run_folders import folder_of
-
-POLL_SECONDS = 0.2
 
 
 def available_cores() -> int:
@@ -29,19 +25,12 @@ def run_locally(
         while (waiting or launcher.active) and not stop.is_set():
             while len(launcher.active) < workers and (job := waiting.take()):
                 launcher.start(job, folder_of(job, results), execution)
-            try:
-                news = launcher.receive(POLL_SECONDS)
-            except ChildProcessError:
-                if stop.is_set():  # the same signal ended the server while it was starting
-                    return
-                raise
-            if news:
+            if news := launcher.receive():
                 if isinstance(news.progress, JobOutcome) and news.progress.ending == Ending.BUSY:
                     waiting.retry_later(news.job)
                 yield news
 
         launcher.request_stop()
-        deadline = time.monotonic() + GRACE_SECONDS
-        while launcher.active and time.monotonic() < deadline:
-            if news := launcher.receive(POLL_SECONDS):
+        while launcher.active:
+            if news := launcher.receive():
                 yield news

@@ -13,7 +13,8 @@ class Execution:
     """How jobs are executed. Nothing here changes a result."""
 
     checkpoint_seconds: float = 60
-    wandb: str = "off"
+    wandb: str = "off"  # or "online" or "offline"
+    wandb_project: str | None = None  # if None, the machine that trains decides
 
 
 class Ending(StrEnum):
@@ -53,5 +54,5 @@ class Assignment(NamedTuple):
 class Order(Enum):
     """Tells the fork server what to do with all of its processes."""
 
-    STOP = auto()  # each saves a checkpoint at the end of its iteration, and exits
+    STOP = auto()  # each saves at the end of its iteration and exits, or is killed if it is late
     KILL = auto()  # each is killed, and the server exits

@@ -1,73 +1,128 @@
 """The functions that a Dask worker calls for us. The other end is cluster.py."""
 
+import asyncio
+import importlib
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
-from threading import Event
-from typing import NamedTuple
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+from filelock import Timeout
 
 from policybench.experiments.identity import what_changed
 from policybench.experiments.jobs import Job
 from policybench.paths import cache_folder
+from policybench.running import mirror
 from policybench.running.launcher import Launcher
-from policybench.running.local import POLL_SECONDS
 from policybench.running.messages import Ending, Execution, JobOutcome
+from policybench.running.wandb_login import login_problem
+from policybench.storage import run_folders
 from policybench.storage.records import RunRecord, read_record
-from policybench.storage.run_folders import LOG, OUTPUTS
 
-_stop_requests: dict[str, Event] = {}  # for each job that this worker is training, by its key
+# Under this topic of Dask's events, a worker tells the step from which a task's run has started.
+STARTS_TOPIC = "policybench-starts"
 
 
 class RemoteResult(NamedTuple):
     outcome: JobOutcome
     record: RunRecord | None
-    files: dict[str, bytes]  # the run's other files, by name
+    files: dict[str, bytes]  # the run's other files, by their paths in its folder
 
 
-def key(job: Job) -> str:
-    return f"{job.experiment}-{job.seed}"
+async def refusal(jobs: Sequence[Job], execution: Execution) -> str | None:
+    """The reason why this worker would not do what the jobs describe, if there is one."""
+    # Dask calls this in the worker's event loop, which must go on serving the scheduler.
+    return await asyncio.to_thread(_refusal, jobs, execution)
 
 
-def refusal(jobs: Sequence[Job]) -> str | None:
-    """The reason why this worker would not compute what the jobs describe, if there is one."""
+def _refusal(jobs: Sequence[Job], execution: Execution) -> str | None:
     for job in jobs:
         if change := what_changed(job.code, job.versions, job.sources, job.task_source):
             return change
         if job.compiled and not shutil.which(os.environ.get("CXX", "c++").split()[0]):
             return "it has no C++ compiler; install one, or use --no-compile"
-    return None
+    problem = login_problem(execution)
+    return problem and f"on the worker's machine, {problem}"
 
 
-def run(job: Job, execution: Execution) -> RemoteResult:
+def train(job: Job, execution: Execution, task_key: str) -> RemoteResult:
     """Train a job in a process of its own, since a worker's threads would share random streams.
 
     The run's folder is in the cache, so any worker that shares the cache can resume it.
     """
-    folder = cache_folder() / "runs" / key(job)
-    stop_requested = _stop_requests[key(job)] = Event()
-    outcome = None
-    try:
-        with closing(Launcher()) as launcher:
-            launcher.start(job, folder, execution)
-            while outcome is None:
-                if stop_requested.is_set():
-                    launcher.request_stop()
-                news = launcher.receive(POLL_SECONDS)
-                if news and isinstance(news.progress, JobOutcome):
-                    outcome = news.progress
-    finally:
-        _stop_requests.pop(key(job), None)
+    folder = cache_folder().absolute() / "runs" / f"{job.experiment}-{job.seed}"
+    outcome = _train_while_wanted(job, folder, execution, task_key)
     if outcome.ending in (Ending.BUSY, Ending.INTERRUPTED):
-        return RemoteResult(JobOutcome(Ending.INTERRUPTED), None, {})
-    written = [folder / name for name in (*OUTPUTS, LOG) if (folder / name).exists()]
-    result = RemoteResult(outcome, read_record(folder), {f.name: f.read_bytes() for f in written})
-    if execution.wandb != "offline":  # or else the folder holds the run that wandb has yet to sync
-        shutil.rmtree(folder, ignore_errors=True)
+        return RemoteResult(outcome, None, {})
+    mirror.wait_for_mirrors(folder)
+    try:
+        with run_folders.lock(folder):
+            if outcome.ending == Ending.FAILED or run_folders.is_complete(folder):
+                return _take_out(folder, outcome)
+    except Timeout:
+        pass
+    # Another command asked for the same run at the same moment, and is taking it away.
+    return RemoteResult(JobOutcome(Ending.BUSY), None, {})
+
+
+def mirror_only(job: Job, execution: Execution, files: dict[str, bytes]) -> RemoteResult:
+    """Mirror a run that is already complete from its files, with this worker's login."""
+    with TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        for name, content in files.items():
+            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).write_bytes(content)
+        notes = mirror.mirror_complete_run(job, folder, execution)
+        outcome = _without_path(JobOutcome(Ending.COMPLETE, notes=notes), folder)
+        return RemoteResult(outcome, None, read_files(folder, mirror.portable_wandb_files(folder)))
+
+
+def read_files(folder: Path, paths: Iterable[Path]) -> dict[str, bytes]:
+    return {str(path.relative_to(folder)): path.read_bytes() for path in paths if path.exists()}
+
+
+def _train_while_wanted(job: Job, folder: Path, execution: Execution, task_key: str) -> JobOutcome:
+    worker = importlib.import_module("distributed").get_worker()
+    started = False
+    with closing(Launcher()) as launcher:
+        launcher.start(job, folder, execution)
+        while True:
+            if not _is_wanted(worker, task_key):
+                launcher.request_stop()
+            if news := launcher.receive():
+                if isinstance(news.progress, JobOutcome):
+                    # If nobody would get the result, the run stays here for the next attempt.
+                    wanted = _is_wanted(worker, task_key)
+                    return news.progress if wanted else JobOutcome(Ending.INTERRUPTED)
+                if not started:
+                    started = True
+                    worker.log_event(STARTS_TOPIC, {"key": task_key, "step": news.progress})
+
+
+def _is_wanted(worker: Any, task_key: str) -> bool:
+    """False if the worker is shutting down, or the command has cancelled the task or has died.
+
+    Dask cannot stop a task that has started. It only marks it, so the task has to look.
+    """
+    task = worker.state.tasks.get(task_key)
+    cancelled = task is None or task.state == "cancelled"
+    return not cancelled and worker.status.name in ("running", "paused")
+
+
+def _take_out(folder: Path, outcome: JobOutcome) -> RemoteResult:
+    """Move a run that has ended out of the cache. A failed run's checkpoint stays, to resume."""
+    ours = [folder / name for name in (*run_folders.OUTPUTS, run_folders.LOG)]
+    files = read_files(folder, ours + mirror.portable_wandb_files(folder))
+    result = RemoteResult(_without_path(outcome, folder), read_record(folder), files)
+    resumable = outcome.ending == Ending.FAILED and (folder / run_folders.CHECKPOINT).exists()
+    shutil.rmtree(folder / mirror.WANDB_FOLDER if resumable else folder, ignore_errors=True)
     return result
 
 
-def stop(keys: Sequence[str]) -> None:
-    for name in keys:
-        if request := _stop_requests.get(name):
-            request.set()
+def _without_path(outcome: JobOutcome, folder: Path) -> JobOutcome:
+    """Notes name files that are about to move to the run's folder on the user's machine."""
+    return replace(outcome, notes=tuple(note.replace(f"{folder}/", "") for note in outcome.notes))

@@ -12,6 +12,7 @@ from filelock import Timeout
 from policybench.experiments.jobs import Job
 from policybench.running.local import available_cores, run_locally
 from policybench.running.messages import Ending, Execution, JobOutcome, News
+from policybench.running.mirror import needs_mirroring, wait_for_mirrors
 from policybench.running.progress import Display, say_failed, say_stopped
 from policybench.running.signals import stop_requests
 from policybench.storage import run_folders
@@ -33,14 +34,18 @@ def run_jobs(
 
     After Ctrl-C or SIGTERM it waits for the runs to save, and then raises KeyboardInterrupt.
     """
-    workers = workers or available_cores()
+    workers, execution = workers or available_cores(), execution or Execution()
     for experiment in dict.fromkeys(folder_of(job, results).parent for job in jobs):
         run_folders.mark_current(experiment)
-    todo = [job for job in jobs if not _reuse(job, folder_of(job, results))]
+    done: list[Job] = []
+    todo: list[Job] = []
+    for job in jobs:
+        (done if _reuse(job, folder_of(job, results)) else todo).append(job)
     # All first seeds go first. That gives an early estimate of the time left, and after an
     # interruption there is a result for every algorithm and task.
     todo.sort(key=lambda job: job.seed)
-    print(f"{len(jobs) - len(todo)} of {len(jobs)} runs are already done", file=sys.stderr)
+    print(f"{len(done)} of {len(jobs)} runs are already done", file=sys.stderr)
+    todo = _unmirrored(done, results, execution) + todo
     if not todo:
         return []
     failures: list[tuple[Job, JobOutcome]] = []
@@ -49,7 +54,7 @@ def run_jobs(
     with (
         stop_requests() as stop,
         display.bar,
-        closing(backend(todo, results, workers, execution or Execution(), stop)) as all_news,
+        closing(backend(todo, results, workers, execution, stop)) as all_news,
     ):
         for job, progress in all_news:
             display.show(job, progress)
@@ -60,6 +65,7 @@ def run_jobs(
                     failures.append((job, progress))
     for job, outcome in failures:
         _record_death(job, folder_of(job, results), outcome)
+        wait_for_mirrors(folder_of(job, results))
         say_failed(job, outcome, folder_of(job, results))
     if completed + len(failures) < len(todo):
         say_stopped()
@@ -84,10 +90,20 @@ def _reuse(job: Job, folder: Path) -> bool:
     return True
 
 
+def _unmirrored(done: list[Job], results: Path, execution: Execution) -> list[Job]:
+    """The complete runs that wandb should get. A backend mirrors such a run and trains nothing."""
+    jobs = [job for job in done if needs_mirroring(folder_of(job, results), execution)]
+    if jobs:
+        print(f"{len(jobs)} of them will be mirrored to wandb", file=sys.stderr)
+    return jobs
+
+
 def _record_death(job: Job, folder: Path, outcome: JobOutcome) -> None:
     """Record the failure of a run whose process died before it could do so itself."""
     with suppress(OSError, Timeout), run_folders.lock(folder):
         unstarted = RunRecord(status=Status.RUNNING, step=0, **description_of(job))
         record = read_record(folder) or unstarted
         if record.status == Status.RUNNING:
+            with (folder / run_folders.LOG).open("a", encoding="utf-8") as log:
+                print(outcome.error, file=log)
             write_record(folder, replace(record, status=Status.FAILED, error=outcome.error))

@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from policybench.experiments.jobs import Job
@@ -22,10 +22,13 @@ class WaitingJobs:
     def __len__(self) -> int:
         return len(self._queue)
 
-    def take(self) -> Job | None:
-        """The next job, or None if no job may start yet."""
-        if self._queue and self._queue[0].not_before <= time.monotonic():
-            return self._queue.popleft().job
+    def take(self, suitable: Callable[[Job], bool] = lambda job: True) -> Job | None:
+        """The first suitable job that may start now, or None if there is none."""
+        now = time.monotonic()
+        for position, waiting in enumerate(self._queue):
+            if waiting.not_before <= now and suitable(waiting.job):
+                del self._queue[position]
+                return waiting.job
         return None
 
     def retry_first(self, job: Job) -> None:

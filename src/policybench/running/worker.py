@@ -34,6 +34,8 @@ def work(assignment: Assignment, server: Connection) -> None:
             outcome = execute(assignment.job, assignment.folder, assignment.execution, stop, report)
         except UsageError as error:
             outcome = JobOutcome(Ending.FAILED, str(error))
+    with suppress(OSError):  # now, because the server kills a process that is slow to exit
+        sys.stdout.flush()
     report(outcome)
 
 
