@@ -66,7 +66,7 @@ class WandbServer(http.server.ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _WandbHandler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.available = True
+        self.available = self.accepts_rows = True
         self.runs = defaultdict(dict)  # by wandb's id
         self.received = b""
 
@@ -91,6 +91,8 @@ class _WandbHandler(http.server.BaseHTTPRequestHandler):
             self._query(request["operationName"], request.get("variables"))
 
     def _stream(self, run, request):
+        if not self.server.accepts_rows:
+            return self._answer(403, {})
         history = request.get("files", {}).get("wandb-history.jsonl", {"content": []})
         run.setdefault("history", []).extend(map(json.loads, history["content"]))
         if "exitcode" in request:

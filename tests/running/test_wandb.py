@@ -11,6 +11,7 @@ from service_helpers import GOOD_KEY, bench_here, offline_exit_code, offline_rec
 from policybench.cli import main
 from policybench.paths import ALGORITHMS, PACKAGE
 from policybench.running.messages import Execution
+from policybench.running.mirror import needs_mirroring
 from policybench.running.wandb_login import login_problem
 from policybench.storage.run_folders import OUTPUTS, find_runs
 
@@ -103,6 +104,16 @@ def test_a_server_that_does_not_answer_is_no_reason_to_refuse(wandb_server, monk
     monkeypatch.setenv("WANDB_HTTP_TIMEOUT", "1")
     assert login_problem(Execution(wandb="online")) is None
     assert "does not answer" in caplog.text
+
+
+def test_a_run_whose_upload_was_refused_does_not_count_as_mirrored(
+    in_scratch_folder, wandb_server, monkeypatch, capsys
+):
+    wandb_server.accepts_rows = False
+    monkeypatch.setenv("WANDB_API_KEY", GOOD_KEY)
+    assert main([*TRAIN, "--no-compile", "--out", "run", "--wandb", "online"]) == 0
+    assert "wandb did not get the whole run" in capsys.readouterr().err
+    assert needs_mirroring(Path("run"), Execution(wandb="online"))
 
 
 def test_complete_runs_with_long_names_are_mirrored_once(

@@ -4,8 +4,9 @@ import asyncio
 import importlib
 import os
 import shutil
+import uuid
 from collections.abc import Iterable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -118,8 +119,12 @@ def _take_out(folder: Path, outcome: JobOutcome) -> RemoteResult:
     ours = [folder / name for name in (*run_folders.OUTPUTS, run_folders.LOG)]
     files = read_files(folder, ours + mirror.portable_wandb_files(folder))
     result = RemoteResult(_without_path(outcome, folder), read_record(folder), files)
-    resumable = outcome.ending == Ending.FAILED and (folder / run_folders.CHECKPOINT).exists()
-    shutil.rmtree(folder / mirror.WANDB_FOLDER if resumable else folder, ignore_errors=True)
+    if outcome.ending == Ending.FAILED and (folder / run_folders.CHECKPOINT).exists():
+        shutil.rmtree(folder / mirror.WANDB_FOLDER, ignore_errors=True)
+    else:
+        # Renamed first, so that we cannot delete the files of a new attempt that starts meanwhile.
+        with suppress(OSError):
+            shutil.rmtree(folder.rename(folder.with_name(f".{uuid.uuid4()}")))
     return result
 
 

@@ -65,7 +65,6 @@ def run_jobs(
                     failures.append((job, progress))
     for job, outcome in failures:
         _record_death(job, folder_of(job, results), outcome)
-        wait_for_mirrors(folder_of(job, results))
         say_failed(job, outcome, folder_of(job, results))
     if completed + len(failures) < len(todo):
         say_stopped()
@@ -101,6 +100,7 @@ def _unmirrored(done: list[Job], results: Path, execution: Execution) -> list[Jo
 def _record_death(job: Job, folder: Path, outcome: JobOutcome) -> None:
     """Record the failure of a run whose process died before it could do so itself."""
     with suppress(OSError, Timeout), run_folders.lock(folder):
+        wait_for_mirrors(folder)
         unstarted = RunRecord(status=Status.RUNNING, step=0, **description_of(job))
         record = read_record(folder) or unstarted
         if record.status == Status.RUNNING:

@@ -11,6 +11,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 from policybench.running.messages import Ending
@@ -88,7 +89,11 @@ def _serve(folder: str, messages: Iterator[Any]) -> None:
         run.log(message)
     signal.alarm(FINISH_SECONDS)  # a run that has died cannot kill us if the upload hangs
     run.summary["status"] = ending.value
+    internal_log = Path(run.settings.log_internal)
     run.finish(EXIT_CODES[ending])
+    # wandb finishes as usual after its server has refused the rows. Only its log tells.
+    if internal_log.exists() and b"filestream: fatal error" in internal_log.read_bytes():
+        sys.exit("wandb's server refused the upload")
 
 
 if __name__ == "__main__":
