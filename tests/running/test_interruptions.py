@@ -35,6 +35,7 @@ def write_suite(folder, algorithms, tasks, steps, seeds=1, more=""):
 
 # Sends SIGKILL in the middle of writing a run's Nth checkpoint: to that run, or to the whole suite.
 # It acts at a fixed point of the run, so the tests do not depend on how fast the machine is.
+# A run of a few long episodes may write fewer checkpoints, and is killed as it saves its policy.
 KILLER = """
 import os, pathlib, signal
 
@@ -43,7 +44,8 @@ replace, checkpoints = pathlib.Path.replace, 0
 def replace_or_die(draft, target):
     global checkpoints
     checkpoints += pathlib.Path(target).name == "checkpoint.pt"
-    if checkpoints == int(os.environ["KILL_AT"]):
+    ends_first = os.environ["KILL"] == "run" and pathlib.Path(target).name == "policy.pt"
+    if checkpoints == int(os.environ["KILL_AT"]) or ends_first:
         os.kill(0 if os.environ["KILL"] == "suite" else os.getpid(), signal.SIGKILL)
     return replace(draft, target)
 

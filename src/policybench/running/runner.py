@@ -104,6 +104,6 @@ def _record_death(job: Job, folder: Path, outcome: JobOutcome) -> None:
         unstarted = RunRecord(status=Status.RUNNING, step=0, **description_of(job))
         record = read_record(folder) or unstarted
         if record.status == Status.RUNNING:
+            write_record(folder, replace(record, status=Status.FAILED, error=outcome.error))
             with (folder / run_folders.LOG).open("a", encoding="utf-8") as log:
                 print(outcome.error, file=log)
-            write_record(folder, replace(record, status=Status.FAILED, error=outcome.error))
