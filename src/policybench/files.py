@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import tomllib
+import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -20,7 +21,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 
     So a reader finds either the old content or the new, even after a crash.
     """
-    draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:12]}.draft")
     try:
         with draft.open("wb") as file:
             yield file

@@ -10,6 +10,7 @@ from command_helpers import TINY, outputs, write_suite
 
 from policybench.cli import main
 from policybench.paths import ALGORITHMS
+from policybench.storage.run_folders import find_runs
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 
@@ -86,3 +87,19 @@ def test_a_failed_run_is_named_and_does_not_stop_the_rest(policybench, fault, ca
     assert "own:Broken-v0, seed 0" in line and cause in line
     assert Path(line.partition("(log: ")[2][:-1]).exists()
     assert "1 done, 0 running, 0 interrupted, 1 failed" in policybench("status").stdout
+
+
+def test_advice_on_an_algorithm_is_given_once_and_recorded(policybench):
+    source = (ALGORITHMS / "a2c.py").read_text()
+    source = source.replace("        distribution = policy(observations)\n", (
+        "        distribution = policy(observations)\n"
+        "        policy.calls += 1\n"
+    )).replace("    collector = ", "    policy.calls, policy.plan = 0, (n for n in range(9))\n    collector = ")  # fmt: skip
+    Path("mine.py").write_text(source)
+    line = source.splitlines().index("        policy.calls += 1") + 1
+    write_suite(["mine.py"])
+    messages = policybench("bench", "suite.toml", "--no-report", "--checkpoint-every", 0).stderr
+    assert messages.count(f"it changes policy.calls (mine.py, line {line})") == 1
+    assert messages.count("policy.plan (of type generator) cannot be saved") == 1
+    for run in find_runs(Path("results")):
+        assert "policy.calls" in run.record.fallbacks[0]

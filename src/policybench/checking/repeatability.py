@@ -43,7 +43,7 @@ class RepeatabilityChecks:
         if not self._snapshot.taken:
             raise Skipped(f"no iteration ends in the last fifth of {LONG_STEPS} steps")
         try:
-            resumed = outcome(self._wander(LONG_STEPS, keeper=self._snapshot))
+            resumed = outcome(self._wander(LONG_STEPS, keeper=self._snapshot, audited=True))
         except CannotRestore as error:
             raise Failed(f"a resumed run has to start again, because {error}") from None
         if resumed != unbroken:

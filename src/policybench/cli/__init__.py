@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from policybench.errors import UsageError, unknown
+from policybench.files import relative_if_inside
 from policybench.running import ONE_THREAD
 
 COMMANDS = {
@@ -76,6 +77,6 @@ def _dispatch(argv: list[str]) -> int:
         raise unknown("option", extra[0].partition("=")[0], parser._option_string_actions)
     if extra:
         parser.error(f"unexpected argument {extra[0]!r}")
-    options.command = ["policybench", *argv]
+    options.command = ["policybench", *map(relative_if_inside, argv)]
     logging.basicConfig(format="note: %(message)s")
     return int(command.run(options))

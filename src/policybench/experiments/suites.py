@@ -17,7 +17,7 @@ from policybench.experiments.jobs import Context
 from policybench.experiments.presets import Preset, Settings, find_toml, load_preset, settings_for
 from policybench.experiments.search_spaces import Search
 from policybench.experiments.sources import built_in_algorithms, resolve_algorithm
-from policybench.files import read_toml
+from policybench.files import read_toml, relative_if_inside, without_paths
 from policybench.validation import Table, validate
 
 MAX_RUNS = 100_000
@@ -108,7 +108,8 @@ def _plain_entry(name: str, folder: Path) -> SuiteEntry:
     algorithm = resolve_algorithm(name, folder)
     stem = Path(algorithm).stem
     # A user's own ppo.py is labelled by its path, so that it is not mistaken for the built-in one.
-    label = name if algorithm != stem and stem in built_in_algorithms() else stem
+    has_a_built_in_name = algorithm != stem and stem in built_in_algorithms()
+    label = without_paths(relative_if_inside(name), parts_kept=2) if has_a_built_in_name else stem
     return SuiteEntry(label, algorithm, stem, None, {})
 
 

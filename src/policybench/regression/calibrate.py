@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from policybench.analysis.readers.score_tables import refuse_oversize
+from policybench.analysis.readers.file_checks import refuse_oversize
 from policybench.analysis.reading import read_results
 from policybench.analysis.results import Results, tabulate
 from policybench.errors import UsageError

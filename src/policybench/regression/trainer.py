@@ -83,7 +83,7 @@ class _Trainer:
         with TemporaryDirectory() as scratch:
             start, cpu_start = _clock_without_waits(), process_time()
             outcome = execution.execute(
-                job, Path(scratch), Execution(), stop=Event(), on_step=lambda _: None
+                job, Path(scratch), Execution(), stop=Event(), report=lambda _: None
             )
             seconds, cpu_seconds = _clock_without_waits() - start, process_time() - cpu_start
         if outcome.ending != Ending.COMPLETE:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from policybench.experiments.jobs import Context, Job
 from policybench.experiments.planning import plan
+from policybench.files import relative_if_inside
 from policybench.reproduction.claims import Claim, rough
 from policybench.running.runner import run_jobs
 from policybench.storage.run_folders import folder_of, is_complete
@@ -22,7 +23,7 @@ def train_claims(
 def _plan_claim(claim: Claim, claims_file: Path | None) -> list[Job]:
     command = ["policybench", "reproduce", claim.id]
     if claims_file:
-        command += ["--claims", str(claims_file)]
+        command += ["--claims", relative_if_inside(str(claims_file))]
     entry = claim.entry
     return plan(
         claim.algorithm,

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from threading import Event
+from typing import Any
 
 from filelock import Timeout
 
@@ -15,7 +16,7 @@ from policybench.experiments.jobs import SETUP, Job
 from policybench.experiments.loading import load_algorithm, make_config
 from policybench.experiments.task_checks import allow_local_tasks
 from policybench.running.hardware import this_machine
-from policybench.running.messages import Ending, Execution, JobOutcome
+from policybench.running.messages import Advice, Ending, Execution, JobOutcome, Progress
 from policybench.running.mirror import Mirror, mirror_complete_run
 from policybench.storage import checkpoints, run_folders
 from policybench.storage.policy_files import save_policy
@@ -32,14 +33,15 @@ from policybench.training.environments import ReplayMismatch
 from policybench.training.evaluation import note_on_cuts
 from policybench.training.run import Keeper, Run, Setup
 from policybench.training.simulators.remote import cpu_seconds
+from policybench.training.state import CannotRestore, CannotSave
 
 REPORT_SECONDS = 0.5
 
 
 def execute(
-    job: Job, folder: Path, execution: Execution, stop: Event, on_step: Callable[[int], None]
+    job: Job, folder: Path, execution: Execution, stop: Event, report: Callable[[Progress], None]
 ) -> JobOutcome:
-    """Train until the budget is spent or `stop` is set, telling `on_step` how far it has come."""
+    """Train until the budget is spent or `stop` is set, and `report` the progress on the way."""
     folder = folder.absolute()  # the algorithm or the task may change the working directory
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -48,7 +50,7 @@ def execute(
             if run_folders.is_complete(folder):
                 notes = mirror_complete_run(job, folder, execution)
                 return JobOutcome(Ending.COMPLETE, notes=notes)
-            return _Attempt(job, folder, execution, stop, on_step).carry_out()
+            return _Attempt(job, folder, execution, stop, report).carry_out()
     except Timeout:
         return JobOutcome(Ending.BUSY)
     except OSError as error:
@@ -82,11 +84,13 @@ class _Attempt(Keeper):
         folder: Path,
         execution: Execution,
         stop: Event,
-        on_step: Callable[[int], None],
+        report: Callable[[Progress], None],
     ) -> None:
         self._job, self._folder, self._execution = job, folder, execution
-        self._stop, self._on_step = stop, on_step
+        self._stop, self._report = stop, report
         self._notes: list[str] = []
+        self._advice: list[Advice] = []
+        self._has_saved = False
         self._run: Run | None = None
         self._mirror = Mirror(job, folder, execution)
         self._saved_at = self._reported_at = time.monotonic()
@@ -113,13 +117,13 @@ class _Attempt(Keeper):
         self._send_to_mirror()
         for note in self._mirror.finish(ending):
             self._note(note)
-        return JobOutcome(ending, error, tuple(self._notes))
+        return JobOutcome(ending, error, tuple(self._notes), tuple(self._advice))
 
     def _train_and_save(self) -> None:
         checkpoint = self._folder / run_folders.CHECKPOINT
         try:
             run = self._train()
-        except (checkpoints.UnusableCheckpoint, ReplayMismatch) as error:
+        except (checkpoints.UnusableCheckpoint, ReplayMismatch, CannotRestore) as error:
             self._note(f"started again from step 0, because {error}")
             checkpoint.unlink()
             run = self._train()
@@ -148,13 +152,23 @@ class _Attempt(Keeper):
             self._cpu_start -= saved["cpu_seconds"]
             self._wall_start -= saved["wall_seconds"]
             self._log(f"resumed at step {run.step}")
-        self._on_step(run.step)
+            for fallback in run.fallbacks:
+                self.note(fallback)
+        else:
+            self._state_of(run)  # names anything that cannot be saved, before time is spent
+        self._report(run.step)
+
+    def note(self, text: str) -> None:
+        if (advice := Advice(text)) not in self._advice:
+            self._advice.append(advice)
+            self._log(text)
+            self._report(advice)
 
     def between_iterations(self, run: Run) -> None:
         now, stopping = time.monotonic(), self._stop.is_set()
         if now - self._reported_at > REPORT_SECONDS:
             self._reported_at = now
-            self._on_step(run.step)
+            self._report(run.step)
             self._send_to_mirror()
         if run.step < run.steps:
             if stopping or now - self._saved_at >= self._execution.checkpoint_seconds:
@@ -166,12 +180,25 @@ class _Attempt(Keeper):
         timing = self._timing()
         spent = {"cpu_seconds": timing.cpu_seconds, "wall_seconds": timing.wall_seconds}
         try:
-            checkpoints.save(self._folder, self._job, {"run": run.state_dict(), **spent})
+            if state := self._state_of(run):
+                content = {"run": state, **spent}
+                checkpoints.save(self._folder, self._job, content, try_loading=not self._has_saved)
+                self._has_saved = True
             write_tables(self._folder, run)
             self._write_record(Status.RUNNING)
+        except checkpoints.UnusableCheckpoint as error:
+            self._note(f"could not save a checkpoint, because {error}")
         except OSError as error:
             self._note(f"could not save a checkpoint ({error.strerror or error})")
         self._saved_at = time.monotonic()
+
+    def _state_of(self, run: Run) -> dict[str, Any] | None:
+        """None if some of it cannot be saved. An earlier checkpoint is still right, and is kept."""
+        try:
+            return run.state_dict()
+        except CannotSave as error:
+            self.note(f"an interrupted run will have to train again, because {error}.")
+            return None
 
     def _timing(self) -> Timing:
         run = self._run
@@ -189,6 +216,7 @@ class _Attempt(Keeper):
             error=error,
             step=run.step if run else 0,
             time_limit=run.task.time_limit if run else None,
+            fallbacks=run.fallbacks if run else [],
             hardware=this_machine(),
             timing=self._timing(),
             **description_of(self._job),

@@ -24,7 +24,9 @@ def train_in_foreground(job: Job, out: Path | None, execution: Execution) -> int
         _refuse_other_files(folder)
     display = Display([job], workers=1)
     with stop_requests() as stop, display.bar:
-        outcome = execute(job, folder, execution, stop, lambda step: display.show(job, step))
+        outcome = execute(
+            job, folder, execution, stop, lambda progress: display.show(job, progress)
+        )
         display.show(job, outcome)
     if outcome.ending == Ending.BUSY:
         raise UsageError(f"another process is training in {folder}")

@@ -27,14 +27,22 @@ class Ending(StrEnum):
 
 
 @dataclass(frozen=True)
+class Advice:
+    """A remark on the algorithm's code. Every seed makes the same one, so it is shown only once."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class JobOutcome:
     ending: Ending
     error: str | None = None
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # on this one run
+    advice: tuple[Advice, ...] = ()  # all that it gave, for whoever sees no progress
 
 
-# The step that a job has reached, or how it ended.
-Progress = int | JobOutcome
+# The step that a job has reached, some advice, or how it ended.
+Progress = int | Advice | JobOutcome
 
 
 class News(NamedTuple):

@@ -12,7 +12,7 @@ from rich import progress as rich_progress
 from rich.console import Console
 
 from policybench.experiments.jobs import Job
-from policybench.running.messages import Ending, JobOutcome, Progress
+from policybench.running.messages import Advice, Ending, JobOutcome, Progress
 from policybench.storage.run_folders import LOG
 
 
@@ -82,6 +82,7 @@ class Display:
         self._total, self._ended = len(jobs), 0
         self._steps = self._time_left.steps_left.total()
         self._waited_for: set[str] = set()
+        self._advised: set[tuple[str, Advice]] = set()
         self.bar = rich_progress.Progress(
             rich_progress.BarColumn(),
             rich_progress.TextColumn("{task.description}", markup=False),
@@ -94,6 +95,8 @@ class Display:
     def show(self, job: Job, progress: Progress) -> None:
         if isinstance(progress, int):
             self._time_left.reach(job, progress)
+        elif isinstance(progress, Advice):
+            self._advise(job, progress)
         elif progress.ending == Ending.BUSY:
             if job.name not in self._waited_for:
                 self._waited_for.add(job.name)
@@ -104,11 +107,18 @@ class Display:
                 self._time_left.reach(job, job.steps)
             else:
                 self._time_left.give_up(job)
+            for advice in progress.advice:
+                self._advise(job, advice)
             for note in progress.notes:
                 self._console.print(f"{job.name}: {note}")
             self._console.print(f"{job.name}: {progress.ending} ({self._summary()})")
         done = self._steps - self._time_left.steps_left.total()
         self.bar.update(self._task, completed=done, description=self._summary())
+
+    def _advise(self, job: Job, advice: Advice) -> None:
+        if (job.algorithm, advice) not in self._advised:
+            self._advised.add((job.algorithm, advice))
+            self._console.print(f"note: in {job.label}, {advice.text}")
 
     def _summary(self) -> str:
         summary, seconds = f"{self._ended} of {self._total} runs", self._time_left.seconds()

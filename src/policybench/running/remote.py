@@ -99,7 +99,7 @@ def _train_while_wanted(job: Job, folder: Path, execution: Execution, task_key: 
                     # If nobody would get the result, the run stays here for the next attempt.
                     wanted = _is_wanted(worker, task_key)
                     return news.progress if wanted else JobOutcome(Ending.INTERRUPTED)
-                if not started:
+                if not started and isinstance(news.progress, int):
                     started = True
                     worker.log_event(STARTS_TOPIC, {"key": task_key, "step": news.progress})
 

@@ -60,6 +60,7 @@ class RunRecord(Provenance):
     status: Status
     step: int  # how far training has come
     error: str | None = None
+    fallbacks: list[str] = field(default_factory=list)  # why a compiled update ran plain
     task_source: list[str]
 
 

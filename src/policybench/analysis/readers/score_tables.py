@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from policybench.analysis.anchors import load_anchors
-from policybench.analysis.readers.file_checks import refuse_oversize as refuse_oversize
+from policybench.analysis.readers.file_checks import refuse_oversize
 from policybench.analysis.results import RUN_KEY, rows_by_run
 from policybench.errors import UsageError
 from policybench.storage.run_results import RunResult, untimed_curve
