@@ -36,6 +36,15 @@ def test_the_example_algorithm_passes_the_check(tmp_path, capsys):
     assert main(["check", str(tmp_path / "mine.py")]) == 0, capsys.readouterr().out
 
 
+def test_the_architecture_page_names_files_that_exist():
+    page = (DOCS / "architecture.md").read_text()
+    known = [
+        str(path) + "/" * path.is_dir() for path in [*ROOT.glob("*"), *ROOT.glob("[!.]*/**/*")]
+    ]
+    for name in re.findall(r"`([\w/]+(?:\.py|\.cpp|\.toml|/))`", page):
+        assert any(path.endswith(f"/{name}") for path in known), name
+
+
 def test_links_lead_somewhere():
     for page in [*ROOT.glob("*.md"), *DOCS.rglob("*.md")]:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
