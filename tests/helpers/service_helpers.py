@@ -8,6 +8,7 @@ import struct
 from collections import defaultdict
 from pathlib import Path
 
+import service_events
 from distributed import LocalCluster
 from wandb.proto.wandb_internal_pb2 import Record
 
@@ -17,11 +18,17 @@ GOOD_KEY = "a" * 40
 
 
 def write_suite(*events, steps=200, seeds=1):
-    """A suite on the tasks of service_tasks.py with these events. None is plain CartPole."""
-    tasks = [f"service_tasks:{event}-v0" if event else "CartPole-v1" for event in events]
+    """A suite with a variant for each of these events of service_events.py. None is plain a2c."""
+    variants = [
+        f'[[variants]]\nname = "{event}"\nalgorithm = {json.dumps(service_events.__file__)}\n'
+        f'settings = {{ event = "{event}" }}\n'
+        for event in events
+        if event
+    ]
+    plain = '["a2c"]' if None in events else "[]"
     Path("suite.toml").write_text(
-        f'algorithms = ["a2c"]\ntasks = {json.dumps(tasks)}\nseeds = {seeds}\nsteps = {steps}\n'
-        "evaluations = 2\neval_episodes = 1\n[settings.a2c]\nenvs = 1\n"
+        f'algorithms = {plain}\ntasks = ["CartPole-v1"]\nseeds = {seeds}\nsteps = {steps}\n'
+        "evaluations = 2\neval_episodes = 1\n" + "".join(variants)
     )
 
 

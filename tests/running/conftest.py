@@ -3,7 +3,7 @@ import threading
 from pathlib import Path
 
 import pytest
-import service_tasks
+import service_events
 from service_helpers import WandbServer
 
 
@@ -31,9 +31,9 @@ def wandb_server(monkeypatch, tmp_path_factory):
 
 @pytest.fixture
 def service_folder(in_scratch_folder, tmp_path, monkeypatch):
-    """A working directory with its own cache, in which the tasks of service_tasks.py work."""
+    """A working directory with its own cache, in which the events of service_events.py work."""
     monkeypatch.setenv("POLICYBENCH_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("TALLIES", str(tmp_path))
-    monkeypatch.setenv("PYTHONPATH", str(Path(service_tasks.__file__).parent))
+    monkeypatch.setenv("PYTHONPATH", str(Path(service_events.__file__).parent))
     yield
-    service_tasks.count("released")
+    service_events.count("released")

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from bench_helpers import bench, wait_for
 from distributed import Client
+from service_events import tally
 from service_helpers import (
     GOOD_KEY,
     bench_here,
@@ -13,7 +14,6 @@ from service_helpers import (
     offline_exit_code,
     write_suite,
 )
-from service_tasks import tally
 
 from policybench.running.remote import STARTS_TOPIC
 from policybench.storage.run_folders import CHECKPOINT, LOG, find_runs

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+import service_events
 from bench_helpers import bench, checkpoints, wait_for
 from service_helpers import write_suite
 
@@ -55,7 +56,7 @@ def test_a_run_saves_and_stops_when_its_command_is_killed(tmp_path):
     assert run.record.status == "interrupted" and checkpoints(tmp_path / "runs")
 
 
-def test_every_run_ends_though_tasks_leave_threads_and_processes_behind():
+def test_every_run_ends_though_they_leave_threads_and_processes_behind():
     expected = {
         "leave_thread": JobOutcome(Ending.COMPLETE),
         "die": JobOutcome(Ending.FAILED, "its process died with exit code -9"),
@@ -64,8 +65,8 @@ def test_every_run_ends_though_tasks_leave_threads_and_processes_behind():
     outcomes = {}
     with closing(Launcher()) as launcher:
         for event in expected:
-            task = f"service_tasks:{event}-v0"
-            [job] = plan("a2c", task, [0], 200, settings={"envs": 1}, compiled=False)
+            options = {"settings": {"event": event}, "compiled": False}
+            [job] = plan(service_events.__file__, "CartPole-v1", [0], 200, **options)
             launcher.start(replace(job, label=event), Path(event), Execution())
 
         def all_have_ended():

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import service_events
 from service_helpers import GOOD_KEY, bench_here, offline_exit_code, offline_records, write_suite
 
 from policybench.cli import main
@@ -71,7 +72,7 @@ def test_failed_and_dead_runs_show_as_failed(service_folder):
 
 
 def test_an_interrupted_run_does_not_show_as_finished(service_folder):
-    train = ["train", "a2c", "--task", "service_tasks:interrupt-v0", "--set", "envs=1"]
+    train = ["train", service_events.__file__, "--task", "CartPole-v1", "--set", "event=interrupt"]
     assert main([*train, "--no-compile", "--out", "run", "--wandb", "offline"]) == 130
     assert offline_exit_code(Path("run")) == 255
 

@@ -109,7 +109,7 @@ def _plain_entry(name: str, folder: Path) -> SuiteEntry:
     stem = Path(algorithm).stem
     # A user's own ppo.py is labelled by its path, so that it is not mistaken for the built-in one.
     has_a_built_in_name = algorithm != stem and stem in built_in_algorithms()
-    label = without_paths(relative_if_inside(name), parts_kept=2) if has_a_built_in_name else stem
+    label = without_paths(relative_if_inside(name)) if has_a_built_in_name else stem
     return SuiteEntry(label, algorithm, stem, None, {})
 
 

@@ -1,20 +1,23 @@
-"""CartPole, with things that happen at a fixed step of a run and so need no race to set up.
+"""An algorithm in which things happen at a fixed step, so that they need no race to set up.
 
-The tasks keep their tallies in the folder that the variable TALLIES names.
+The events keep their tallies in the folder that the variable TALLIES names.
 """
 
 import os
 import signal
 import threading
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
-import gymnasium
 import psutil
 from bench_helpers import wait_for
-from gymnasium.envs.classic_control import CartPoleEnv
+from policybench.algorithms import a2c
 
-EVENT_STEP = 150  # planning takes fewer steps than this, so only training reaches it
+from policybench.training.policies import stochastic_policy
+from policybench.training.rollouts import Collector
+
+EVENT_STEP = 150
 
 
 def tally(name):
@@ -87,28 +90,15 @@ def meet():
     wait_for(lambda: tally("met") >= 2)
 
 
-class Eventful(CartPoleEnv):
-    def __init__(self, event):
-        super().__init__()
-        self.event, self.steps = globals()[event], 0
-
-    def step(self, action):
-        self.steps += 1
-        if self.steps == EVENT_STEP:
-            self.event()
-        return super().step(action)
+@dataclass(frozen=True)
+class Config(a2c.Config):
+    event: str = ""  # the name of one of the functions above
 
 
-for event in (
-    raise_error,
-    die,
-    leave_thread,
-    interrupt,
-    interrupt_simulator,
-    kill_owner,
-    kill_worker,
-    stand_by,
-    meet,
-):
-    name = event.__name__
-    gymnasium.register(f"{name}-v0", Eventful, max_episode_steps=20, kwargs={"event": name})
+def train(config, run):
+    collector = Collector(run, stochastic_policy(run.task, config), config)
+    for _ in run.iterations():
+        collector.collect(EVENT_STEP // 3)
+        run.log(entropy=1)
+        if run.step == EVENT_STEP:
+            globals()[config.event]()
