@@ -19,6 +19,7 @@ import numpy as np
 import torch
 from torch import distributions, nn
 from torch.nn import functional
+from torch.nn.utils import parametrizations
 from torch.utils.checkpoint import checkpoint
 
 from policybench.training.fast.update import Replayer
@@ -659,3 +660,62 @@ def array_argument(wrap):
     learner, weights = Learner(), np.ones(2)
     update = wrap(lambda x, weights: learner.learn(x, float(weights[0])))
     return lambda n: update(batch(), weights * (2 if in_window(n) else 1))
+
+
+# Less usual parts of PyTorch.
+
+
+def with_layer(make):
+    def case(wrap):
+        learner = Learner(make())
+        update = wrap(learner.learn)
+        return lambda n: update(batch())
+
+    return case
+
+
+class Recurrent(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.memory = nn.GRU(16, 16)
+
+    def forward(self, x):
+        return self.memory(x)[0]
+
+
+class Ensemble(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weights = nn.Parameter(0.1 * torch.randn(3, 16, 16))
+
+    def forward(self, x):
+        return torch.vmap(lambda weight: x @ weight)(self.weights).mean(0)
+
+
+class Reversal(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        return x.clone()
+
+    @staticmethod
+    def backward(context, gradient):
+        return -gradient
+
+
+class Reversed(nn.Module):
+    def forward(self, x):
+        return Reversal.apply(x)
+
+
+class Sparse(nn.Module):
+    def forward(self, x):
+        return torch.sparse.mm(torch.eye(8).to_sparse(), x)
+
+
+REPLAYED["recurrent_layer"] = with_layer(Recurrent)
+REPLAYED["vectorised_ensemble"] = with_layer(Ensemble)
+REPLAYED["own_backward_pass"] = with_layer(Reversed)
+REPLAYED["attention"] = with_layer(lambda: nn.TransformerEncoderLayer(16, 2, 16))
+REPLAYED["spectral_norm"] = with_layer(lambda: parametrizations.spectral_norm(nn.Linear(16, 16)))
+REPLAYED["weight_norm"] = with_layer(lambda: parametrizations.weight_norm(nn.Linear(16, 16)))
+PLAIN["sparse_tensor"] = with_layer(Sparse), "cannot be recorded"

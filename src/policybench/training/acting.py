@@ -101,11 +101,15 @@ class _NetworkProgram:
 @contextmanager
 def evaluation_mode(module: nn.Module) -> Iterator[None]:
     """Switch to `eval()`, and afterwards give each layer back the mode that it had."""
-    in_training = [layer for layer in module.modules() if layer.training]
-    if in_training:
-        module.eval()
+    modes = {layer: layer.training for layer in module.modules()}
+    if not any(modes.values()):
+        yield
+        return
+    module.eval()
     try:
         yield
     finally:
-        for layer in in_training:
-            layer.training = True
+        module.train(modes[module])
+        for layer, was_training in modes.items():
+            if layer.training != was_training:
+                layer.training = was_training

@@ -15,6 +15,7 @@ from policybench.training import streams
 from policybench.training.acting import Actor, evaluation_mode
 from policybench.training.environments import Environment, Environments
 from policybench.training.evaluation import play_episodes
+from policybench.training.fast import library
 from policybench.training.fast.update import Replayer
 from policybench.training.metrics import Metrics
 from policybench.training.policies import Policy
@@ -60,6 +61,8 @@ class Run:
         self.setup, self._keeper = setup, keeper or Keeper()
         self.seed, self.steps = setup.seed, setup.steps
         streams.seed_globals(streams.stream(setup.seed, "weights"))
+        if setup.compiled:
+            library.load()  # now, so that it counts as start-up
         self.acting = streams.stream(setup.seed, "actions")
         self.sampling = streams.stream(setup.seed, "sampling")
         self.task = Task(setup.task)

@@ -30,3 +30,7 @@ class Update:
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         """Lets an update be a method, as a plain function can."""
         return self if instance is None else MethodType(self, instance)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Update":
+        """A copy of an object shares its updates, as it would share plain functions."""
+        return self

@@ -135,6 +135,7 @@ SAVED = {
 NAMED = {
     "ticks (of type count)": ("ticks = itertools.count()", "weight = next(ticks)"),
     "agent.plan[0] (of type generator)": ("agent.plan = {0: (x for x in range(99))}", "next(agent.plan[0])"),
+    "own.env.env.env.data (of type MjData)": ("import gymnasium\nown = gymnasium.make('Hopper-v5'); own.reset(seed=0)", "own.step(np.zeros(3))"),
     "agent.rule (of type function)": ("", "agent.rule = lambda: 1"),
 }  # fmt: skip
 

@@ -19,11 +19,11 @@ def is_transparent(kind: type) -> bool:
 
     That is not so for an iterator, a file or a random generator, which keep state in C.
     """
-    return all(base in _BASES_WITHOUT_HIDDEN_STATE or not _is_in_c(base) for base in kind.__mro__)
+    return all(base in _BASES_WITHOUT_HIDDEN_STATE or not is_in_c(base) for base in kind.__mro__)
 
 
 @functools.lru_cache(maxsize=4096)
-def _is_in_c(kind: type) -> bool:
+def is_in_c(kind: type) -> bool:
     members = vars(kind)
     if isinstance(members.get("__new__"), types.BuiltinFunctionType):
         return True

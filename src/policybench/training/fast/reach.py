@@ -12,6 +12,7 @@ import hashlib
 import re
 import sys
 import types
+import weakref
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass, field
@@ -30,6 +31,7 @@ from policybench.training.fast.objects import (
     CONTAINERS,
     SCALARS,
     attributes_of,
+    is_in_c,
     is_transparent,
     slots_of,
 )
@@ -68,7 +70,8 @@ class Route(NamedTuple):
 
     def item(self, key: object) -> "Route":
         if self.name in ("_modules", "_parameters", "_buffers") and isinstance(key, str):
-            return Route(self.text.removesuffix(self.name) + key, key)  # as it is written in code
+            owner = self.text.removesuffix(f".{self.name}")  # the rest is as it is written in code
+            return Route(f"{owner}[{key}]" if key.isdigit() else f"{owner}.{key}", key)
         shown = repr(key) if type(key) in SCALARS else "..."
         return Route(f"{self.text}[{shown}]", self.name)
 
@@ -191,6 +194,8 @@ class Reach:
             self._queue.append((value.__self__, route))
         elif kind in _WRAPPERS:
             self._queue += [(getattr(value, name), route) for name in _WRAPPERS[kind]]
+        elif kind is weakref.ReferenceType:
+            self._queue.append((value(), route))
         elif kind is types.CellType:
             self._watch(route, containers=[value])
             self._queue += [(content, route) for content in _content_of(value)]
@@ -198,7 +203,7 @@ class Reach:
             self._describe(value.__name__)
             self._watch(route, sized=[vars(value)])
             self._add_namespace(vars(value), self._is_used_attribute, route.attribute)
-        elif issubclass(kind, type) and is_transparent(value):
+        elif issubclass(kind, type) and all(map(_is_in_python_or_trusted, value.__mro__)):
             self._visit_class(value)
         elif issubclass(kind, Enum):
             self._queue += [(value.name, route), (value.value, route), (kind, route)]
@@ -384,6 +389,10 @@ def _is_library_routine(value: Any) -> bool:
     if kind in (types.MethodDescriptorType, types.WrapperDescriptorType):
         return trust.is_trusted_module(value.__objclass__.__module__)
     return kind.__module__ in ("torch._ops", "typing") or kind in (np.ufunc, type(np.sum))
+
+
+def _is_in_python_or_trusted(kind: type) -> bool:
+    return not is_in_c(kind) or trust.is_trusted_module(kind.__module__)
 
 
 def _is_of_the_harness(module: str | None) -> bool:

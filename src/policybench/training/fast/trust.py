@@ -57,7 +57,8 @@ def names_in_trusted_bases(kind: type) -> frozenset[str]:
     """The attributes that methods inherited from a library may use, such as `training`."""
     names: set[str] = set()
     for base in kind.__mro__:
-        for member in vars(base).values() if is_trusted_module(base.__module__) else ():
+        for name, member in vars(base).items() if is_trusted_module(base.__module__) else ():
+            names.add(name)  # a subclass may override it
             function = getattr(member, "fget", None) or getattr(member, "__func__", member)
             while isinstance(function, FunctionType):
                 names |= names_in(function.__code__)

@@ -5,6 +5,7 @@ between the two depends only on the calls so far, and a checkpoint saves what it
 """
 
 import operator
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -28,6 +29,10 @@ MAX_RECORDINGS = 8  # each holds its own memory
 # credit for MAX_RECORDINGS of them, earns 1 for each replay, and runs plain when it has none left.
 COST_OF_RECORDING = 200
 MAX_CREDIT = MAX_RECORDINGS * COST_OF_RECORDING
+# An update usually has a few forms of arguments, such as a full minibatch and a last, short one.
+# Any further form is recorded only when it recurs, as the size of a batch of episodes rarely does.
+FORMS_RECORDED_AT_ONCE = 3
+CALLS_BEFORE_RECORDING = 3
 
 
 def call_plain(function: Function, positional: tuple[Any, ...], named: dict[str, Any]) -> Returned:
@@ -60,6 +65,7 @@ class History:
 
     situations: list[Situation] = field(default_factory=list)  # the oldest first
     credit: int = MAX_CREDIT
+    unrecorded_calls: dict[str, int] = field(default_factory=dict)  # by the form of the arguments
     fallback: str | None = None  # says why the update now runs in plain PyTorch
 
 
@@ -115,10 +121,23 @@ class Replayer:
                     state = state_of(function, arguments, situation.names)
                 if situation.is_found_in(state):
                     return self._replay_anew(function, arguments, form, situation, state)
-        if history.credit < COST_OF_RECORDING:
+        if self._must_recur_first(repr(form)):
+            return call_plain(function, arguments.positional, arguments.named)
+        if history.credit < COST_OF_RECORDING or len(history.unrecorded_calls) > MAX_RECORDINGS:
             return self._run_plain_from_now(function, arguments, self._why_it_keeps_changing(form))
         history.credit -= COST_OF_RECORDING
         return self._observe(function, arguments, form)
+
+    def _must_recur_first(self, form: str) -> bool:
+        recorded = {situation.form for situation in self.history.situations}
+        if form in recorded or len(recorded) < FORMS_RECORDED_AT_ONCE:
+            return False
+        calls = self.history.unrecorded_calls
+        calls[form] = calls.get(form, 0) + 1
+        if calls[form] == CALLS_BEFORE_RECORDING:
+            del calls[form]
+            return False
+        return len(calls) <= MAX_RECORDINGS
 
     def _observe(self, function: Function, arguments: Arguments, form: tuple[Any, ...]) -> Returned:
         observation = Observation(function, arguments)
@@ -129,6 +148,8 @@ class Replayer:
             if not observation.can_be_undone:
                 raise
             observation.trace.undo()
+            if "torch._dynamo" in sys.modules:  # which `torch.cond` uses; it remembers a failure
+                torch.compiler.reset()
             return self._run_plain_from_now(function, arguments, _failure(error))
         if obstacle := observation.obstacle():
             self._fall_back(function, obstacle)

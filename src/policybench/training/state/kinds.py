@@ -100,8 +100,7 @@ def users_namespace(value: Any) -> dict[str, Any] | None:
     if isinstance(value, types.ModuleType):
         is_users = is_users_module(vars(value))
     elif isinstance(value, type) and not issubclass(value, Enum):
-        module = sys.modules.get(value.__module__)
-        is_users = module is not None and is_users_module(vars(module))
+        is_users = _is_users_class(value)
     else:
         return None
     if not is_users:
@@ -116,10 +115,18 @@ def _is_variable(name: str, member: Any) -> bool:
 
 
 def has_own_getstate(kind: type) -> bool:
-    """Whether a class chooses what is saved of it. PyTorch's own choices drop attributes."""
+    """Whether a class of the user's or of ours chooses what is saved of it.
+
+    A library's choice is not followed, since it may drop state: an environment's often does.
+    """
     owner = next(base for base in kind.__mro__ if "__getstate__" in vars(base))
-    is_library = owner.__module__.partition(".")[0] in ("builtins", "torch")
-    return not is_library and hasattr(kind, "__setstate__")
+    is_ours = owner.__module__.startswith("policybench.")
+    return (is_ours or _is_users_class(owner)) and hasattr(kind, "__setstate__")
+
+
+def _is_users_class(kind: type) -> bool:
+    module = sys.modules.get(kind.__module__)
+    return module is not None and is_users_module(vars(module))
 
 
 def can_be_built(kind: type) -> bool:

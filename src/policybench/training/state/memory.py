@@ -21,6 +21,10 @@ class Region:
     def end(self) -> int:
         return self.start + self.size
 
+    @property
+    def device(self) -> str:
+        return str(self.owner.device) if isinstance(self.owner, torch.UntypedStorage) else "cpu"
+
     def as_bytes(self) -> Tensor:
         """A view of the region, and not a copy."""
         if isinstance(self.owner, torch.UntypedStorage):

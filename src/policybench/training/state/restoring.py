@@ -50,7 +50,7 @@ class Restorer:
     def _restore_memory(self, entry: Description) -> Tensor:
         saved: Tensor = entry["bytes"]
         if entry["original"] is None:
-            return saved.to(torch.get_default_device(), copy=True)
+            return saved.to(entry["device"], copy=True)
         return self._originals.regions[entry["original"]].as_bytes().copy_(saved)
 
     def _value(self, described: Any) -> Any:
@@ -88,7 +88,7 @@ class Restorer:
             return self._make_tensor(entry["tensor"])
         if "array" in entry:
             offset, shape, strides = entry["array"]["layout"]
-            memory = self._memory[entry["array"]["memory"]].cpu().numpy()
+            memory = self._memory[entry["array"]["memory"]].numpy()
             return np.ndarray(shape, self._value(entry["array"]["dtype"]), memory, offset, strides)
         if "objects" in entry:
             return np.empty(entry["objects"]["shape"], object)

@@ -78,7 +78,11 @@ class Saver:
     def describe(self, roots: dict[str, Any]) -> Description:
         described = {name: self._value(value, name) for name, value in roots.items()}
         while self._pending:
-            self._add_content(*self._pending.popleft())
+            value, entry, path = self._pending.popleft()
+            try:
+                self._add_content(value, entry, path)
+            except Exception as error:  # an odd object must not end a run that could do without it
+                self._refuse(value, path, f"looking into it raised {error!r}")
         if self._adopting:
             self._originals.regions += [
                 r for r in self._regions if r not in self._originals.regions
@@ -262,7 +266,10 @@ class Saver:
                 cause = f"{path} shares part of its memory with a NumPy array or a tensor"
                 self.problems.append(CannotSave(f"{cause}; keep a copy of it instead"))
             reach = region if reach is None or region.end > reach.end else reach
-        return [{"original": numbers.get(r), "bytes": r.as_bytes()} for r in self._regions]
+        return [
+            {"original": numbers.get(r), "bytes": r.as_bytes(), "device": r.device}
+            for r in self._regions
+        ]
 
     def _refuse(self, value: Any, path: str, remedy: str) -> None:
         kind = type(value).__name__
