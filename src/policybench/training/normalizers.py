@@ -9,6 +9,10 @@ from torch import Tensor, nn
 from policybench.training.spaces import Array
 
 CLIP = np.float32(10)
+_LOWEST, _HIGHEST = (
+    np.array(-CLIP),
+    np.array(CLIP),
+)  # NumPy is quicker with arrays than with scalars
 
 
 class _Statistics:
@@ -78,7 +82,9 @@ class Normalizer(nn.Module):
         so_far = self._statistics
         if so_far.count < 2:
             return samples
-        scaled: Array = np.minimum(np.maximum((samples - so_far.shift) / so_far.std, -CLIP), CLIP)
+        scaled: Array = np.minimum(
+            np.maximum((samples - so_far.shift) / so_far.std, _LOWEST), _HIGHEST
+        )
         return scaled
 
     def get_extra_state(self) -> dict[str, Any]:

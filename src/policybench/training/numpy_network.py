@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
+from policybench.training.fast.quick_watch import QuickWatch
 from policybench.training.fast.watch import Watch
 from policybench.training.spaces import Array
 
@@ -16,10 +17,14 @@ class Structure:
 
     def __init__(self, module: nn.Module) -> None:
         layers = list(module.modules())
-        parts = ("_modules", "_parameters", "_forward_hooks", "_forward_pre_hooks")
-        tables = [getattr(layer, name) for layer in layers for name in parts]
-        # A new attribute could be a method that overrides `forward`.
-        self._watch = Watch(containers=tables, sized=[vars(layer) for layer in layers])
+        parts = [table for layer in layers for table in (layer._modules, layer._parameters)]
+        hooks = [t for layer in layers for t in (layer._forward_hooks, layer._forward_pre_hooks)]
+        watch = Watch(
+            containers=[*parts, *filter(None, hooks)],
+            sized=[vars(layer) for layer in layers],  # a new attribute could override `forward`
+            empty_hook_tables=[table for table in hooks if not table],
+        )
+        self._watch = QuickWatch([watch])
         self._weights = list(module.parameters())
         self._layouts = self._read_layouts()
         self._addresses = [weight.data_ptr() for weight in self._weights]
@@ -31,7 +36,7 @@ class Structure:
         """
         if not self._watch.unchanged():
             return None
-        addresses = [weight.data_ptr() for weight in self._weights]
+        addresses = list(map(Tensor.data_ptr, self._weights))
         if addresses == self._addresses:
             return {}
         before, self._addresses = self._addresses, addresses

@@ -19,6 +19,9 @@ from policybench.training.spaces import Array, Choices, Ranges
 from policybench.training.tasks import Task
 
 LOG_STD_RANGE = (-20, 2)
+# NumPy is quicker with arrays than with Python's numbers, which it converts at each use.
+_MIN_LOG_STD, _MAX_LOG_STD = (np.array(bound, np.float32) for bound in LOG_STD_RANGE)
+_MIN_ACTION, _MAX_ACTION = np.array(-1, np.float32), np.array(1, np.float32)
 
 
 class Policy(nn.Module):
@@ -117,7 +120,7 @@ class SquashedGaussianPolicy(Policy):
 
     def choose_fast(self, outputs: Array, noise: Array, extras: list[Array]) -> Array:
         mean, log_std = outputs[:, : self.actions.size], outputs[:, self.actions.size :]
-        log_std = np.minimum(np.maximum(log_std, LOG_STD_RANGE[0]), LOG_STD_RANGE[1])
+        log_std = np.minimum(np.maximum(log_std, _MIN_LOG_STD), _MAX_LOG_STD)
         actions: Array = np.tanh(mean + np.exp(log_std) * noise)
         return actions
 
@@ -138,7 +141,7 @@ class DeterministicPolicy(Policy):
 
     def choose_fast(self, outputs: Array, noise: Array, extras: list[Array]) -> Array:
         actions: Array = np.tanh(outputs) + self.exploration_noise * noise
-        return np.minimum(np.maximum(actions, -1), 1)
+        return np.minimum(np.maximum(actions, _MIN_ACTION), _MAX_ACTION)
 
 
 class PolicyOptions(NetworkOptions, Protocol):

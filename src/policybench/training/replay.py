@@ -42,6 +42,8 @@ class Replay:
         self._env = run.environments.add()
         self._actor = run.attach(policy, self)
         self._rows = self._empty_rows()
+        action_start = run.task.observation_size
+        self._action_columns = (action_start, action_start + run.task.actions.size)
         self._stored = 0
         self._batches = 0
 
@@ -57,6 +59,7 @@ class Replay:
     def collect(self, steps: int) -> None:
         """Take and store steps. During the warm-up, their actions are uniformly random."""
         run, policy, options, env = self._run, self._policy, self._options, self._env
+        action_start, action_end = self._action_columns
         self._actor.refresh()
         for _ in range(min(steps, run.steps - run.step)):
             observation = env.observation[None]
@@ -68,9 +71,10 @@ class Replay:
                 action = self._actor(observation, policy.noise(run.acting, 1))
             next_observation, reward, terminated, truncated = env.step(policy.to_task(action)[0])
             terminated |= truncated and not options.bootstrap_time_limits
-            scalars = (reward * options.reward_scale, terminated, truncated)
             row = self._rows[self._stored % len(self._rows)]
-            np.concatenate([observation[0], action[0], next_observation, scalars], out=row)
+            row[:action_start], row[action_start:action_end] = observation, action
+            row[action_end:-3] = next_observation
+            row[-3], row[-2], row[-1] = reward * options.reward_scale, terminated, truncated
             self._stored += 1
             run.evaluate_due()
 
@@ -84,8 +88,7 @@ class Replay:
         filled = min(self._stored, len(self._rows))
         indices = self._run.sampling.integers(filled, size=self._options.batch_size)
         rows = self._rows.take(indices, 0)
-        action_start = self._run.task.observation_size
-        action_end = action_start + self._run.task.actions.size
+        action_start, action_end = self._action_columns
         normalize = self._policy.normalizer.normalize
         observations = normalize(rows[:, :action_start])
         actions = rows[:, action_start:action_end]

@@ -1,5 +1,8 @@
 """Collects experience for on-policy algorithms."""
 
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -26,16 +29,16 @@ class Rollout(NamedTuple):
     times: Tensor  # steps since the episode began
 
 
-class _Step(NamedTuple):
-    """One step of one environment, before it becomes a row of a `Rollout`."""
+@dataclass
+class _Steps:
+    """The steps of a rollout, in the order in which they were taken."""
 
-    observation: Array
-    action: Array
-    time: int
-    next_observation: Array
-    reward: float
-    terminated: bool
-    truncated: bool
+    envs: list[int] = field(default_factory=list)  # which environment took each
+    times: list[int] = field(default_factory=list)
+    outcomes: list[tuple[Array, float, bool, bool]] = field(default_factory=list)  # of `env.step`
+    # These two have one array for each time that the environments stepped side by side.
+    observations: list[Array] = field(default_factory=list)
+    actions: list[Array] = field(default_factory=list)
 
 
 class CollectorOptions(Protocol):
@@ -84,66 +87,69 @@ class Collector:
         # A last rollout of only a few steps would give a noisy update, so this one takes them too.
         steps = left if left < 1.5 * steps else steps
         limit = left if whole_episodes else steps
-        rows: dict[int, list[_Step]] = {index: [] for index in active}
-        taken = 0
-        noise = policy.noise(run.acting, steps)
+        record, taken = _Steps(), 0
+        noise, noise_used = policy.noise(run.acting, steps), 0
         while active := active[: limit - taken]:  # near the limit, only some environments step
+            count = len(active)
             observations = np.array([envs[index].observation for index in active])
-            if len(noise) < len(active):
-                noise = policy.noise(run.acting, steps + len(active))
-            actions, noise = actor(observations, noise[: len(active)]), noise[len(active) :]
+            if noise_used + count > len(noise):
+                noise, noise_used = policy.noise(run.acting, steps + count), 0
+            actions = actor(observations, noise[noise_used : noise_used + count])
             task_actions = policy.to_task(actions)
+            record.envs += active
+            record.observations.append(observations)
+            record.actions.append(actions)
             for position, index in enumerate(active):
-                env = envs[index]
-                observation, time = env.observation, env.time
-                outcome = env.step(task_actions[position])
-                rows[index].append(_Step(observation, actions[position], time, *outcome))
-            taken += len(active)
+                record.times.append(envs[index].time)
+                record.outcomes.append(envs[index].step(task_actions[position]))
+            taken += count
+            noise_used += count
             if taken >= steps:
                 active = [index for index in active if envs[index].time > 0]
         run.evaluate_due()
-        return self._rollout({index: own for index, own in rows.items() if own})
+        return self._rollout(record)
 
-    def _rollout(self, rows: dict[int, list[_Step]]) -> Rollout:
-        columns = zip(*(row for own in rows.values() for row in own), strict=True)
-        observations, actions, times, next_observations, rewards, terminated, truncated = (
-            np.array(column, np.float32) for column in columns
+    def _rollout(self, record: _Steps) -> Rollout:
+        order = np.array(record.envs).argsort(kind="stable")  # one environment after another
+        rows = order.tolist()
+        envs, times = [record.envs[row] for row in rows], [record.times[row] for row in rows]
+        following, rewards, terminated, truncated = zip(
+            *[record.outcomes[row] for row in rows], strict=True
         )
-        last = np.maximum(terminated, truncated)
-        if not self._options.bootstrap_time_limits:
-            terminated = last.copy()
-        last[np.cumsum([len(own) for own in rows.values()]) - 1] = 1
+        observations = np.concatenate(record.observations).take(order, 0)
+        actions = np.concatenate(record.actions, dtype=np.float32).take(order, 0)
+        ended = list(map(operator.or_, terminated, truncated))
+        is_last_of_its_env = map(operator.ne, envs, [*envs[1:], None])
+        columns = {
+            "rewards": rewards,
+            "terminated": terminated if self._options.bootstrap_time_limits else ended,
+            "truncated": truncated,
+            "last": list(map(operator.or_, ended, is_last_of_its_env)),
+            "times": times,
+        }
+        scalars = np.array(list(columns.values()), np.float32)  # together, which is quicker
         if self._options.normalize_observations:
             self._unseen = observations
         if self._options.normalize_rewards:
-            self._returns.update(self._discounted_so_far(rows))
-            rewards = (rewards / self._returns.std).clip(-CLIP, CLIP)
-        normalize = self._policy.normalizer.normalize
-        tensor = self._run.tensor
-        scalars = tensor(np.array([rewards, terminated, truncated, last, times]))  # in one copy
-        named = dict(
-            zip(
-                ("rewards", "terminated", "truncated", "last", "times"),
-                scalars.unbind(),
-                strict=True,
-            )
-        )
+            self._returns.update(self._discounted_so_far(envs, times, rewards))
+            reward_row = scalars[0]
+            reward_row[:] = (reward_row / self._returns.std).clip(-CLIP, CLIP)
+        normalize, tensor = self._policy.normalizer.normalize, self._run.tensor
         return Rollout(
             observations=tensor(normalize(observations)),
             actions=tensor(actions),
-            next_observations=tensor(normalize(next_observations)),
-            **named,
+            next_observations=tensor(normalize(np.array(following))),
+            **dict(zip(columns, tensor(scalars).unbind(), strict=True)),
         )
 
-    def _discounted_so_far(self, rows: dict[int, list[_Step]]) -> Array:
+    def _discounted_so_far(
+        self, envs: list[int], times: list[int], rewards: Sequence[float]
+    ) -> Array:
         """For each step, the discounted sum of its episode's rewards up to that step."""
-        sums = []
-        for index, own in rows.items():
-            total = self._running_returns[index]
-            for step in own:
-                total = step.reward + (self._options.gamma * total if step.time else 0)
-                sums.append(total)
-            self._running_returns[index] = total
+        sums, running, gamma = [], self._running_returns, self._options.gamma
+        for env, time, reward in zip(envs, times, rewards, strict=True):
+            running[env] = reward + (gamma * running[env] if time else 0)
+            sums.append(running[env])
         return np.array(sums)
 
 

@@ -63,14 +63,20 @@ class Ranges:
         low, high = np.where(bounded, self._low, -1), np.where(bounded, self._high, 1)
         self._centre = ((low + high) / 2).clip(self._low, self._high)
         self._radius = (high - low) / 2
-        self._scales = bool(self._centre.any() or (self._radius != 1).any())
+        self._scales, self._shifts = bool((self._radius != 1).any()), bool(self._centre.any())
         self._shape = (-1, *space.shape)
+        self._is_flat = len(space.shape) == 1
 
     def to_task(self, actions: Array) -> Array:
-        """Scale rows of actions to the task's bounds, and clip them to those bounds."""
-        scaled = actions * self._radius + self._centre if self._scales else actions
-        clipped: Array = np.minimum(np.maximum(scaled, self._low), self._high)
-        return clipped.astype(self.space.dtype, copy=False).reshape(self._shape)
+        # This runs at every step, so what would change nothing is left out.
+        if self._scales:
+            actions = actions * self._radius
+        if self._shifts:
+            actions = actions + self._centre
+        actions = np.minimum(np.maximum(actions, self._low), self._high)
+        if self._is_flat and actions.dtype is self.space.dtype:
+            return actions
+        return actions.astype(self.space.dtype, copy=False).reshape(self._shape)
 
 
 def action_codec(space: spaces.Space[Any]) -> Choices | Ranges:
@@ -101,4 +107,5 @@ def flatten(space: spaces.Space[Any], observation: Any) -> Array:
     """The observation as a new vector. Some environments reuse their array, so it is copied."""
     if type(space) is not spaces.Box:
         observation = spaces.flatten(space, observation)
-    return np.array(observation, np.float32).ravel()
+    flat = np.array(observation, np.float32)
+    return flat if flat.ndim == 1 else flat.ravel()

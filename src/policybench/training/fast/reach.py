@@ -56,6 +56,7 @@ _WRAPPERS: dict[type, tuple[str, ...]] = {
     property: ("fget", "fset", "fdel"),
     slice: ("start", "stop", "step"),
 }
+HOOK_TABLES = {"_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"}
 _RESEEDING = {"manual_seed", "seed", "set_state", "get_state", "initial_seed"}
 
 
@@ -333,7 +334,9 @@ class Reach:
         self._queue += [(item, route.item(key)) for key, item in items]
         if base is defaultdict:
             self._queue.append((container.default_factory, route))
-        if base not in (tuple, frozenset):
+        if not length and route.name in HOOK_TABLES:
+            self._watch(route, empty_hook_tables=[container])
+        elif base not in (tuple, frozenset):
             # Anything that is put into an empty container shows among what it refers to.
             sized = [container] if length else []
             keyed = sized if issubclass(base, dict) else []

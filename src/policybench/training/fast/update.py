@@ -18,9 +18,10 @@ from policybench.training.fast.lines import UsedNames
 from policybench.training.fast.observation import Observation, state_of
 from policybench.training.fast.obstacles import Obstacle, place_of
 from policybench.training.fast.outputs import Outputs, Returned
+from policybench.training.fast.quick_watch import QuickWatch
 from policybench.training.fast.reach import Reach
 from policybench.training.fast.recording import Recording
-from policybench.training.fast.watch import Watch, is_equivalent
+from policybench.training.fast.watch import is_equivalent
 
 Function = Callable[..., Any]
 
@@ -76,7 +77,7 @@ class _Shortcut:
     situation: Situation
     form: tuple[Any, ...]
     roots: tuple[Any, ...]  # the function, and the arguments that are not inputs
-    watch: Watch
+    watch: QuickWatch
     addresses: list[int]  # of the storages, as the recording has them
     recording: Recording
 
@@ -185,7 +186,7 @@ class Replayer:
                 return self._run_plain_from_now(function, arguments, _failure(error))
             if obstacle := _obstacle_in(recording, observation):
                 return self._run_plain_from_now(function, arguments, obstacle)
-        watch = Watch.of_all(watch for _, watch in state.watches)
+        watch = QuickWatch(watch for _, watch in state.watches)
         roots = (function, *arguments.objects)
         current = {id(each) for each in self.history.situations} - {id(situation)}
         self.shortcuts = [s for s in self.shortcuts if id(s.situation) in current]

@@ -1,18 +1,18 @@
-"""Notices, in a few microseconds, that any of some Python objects has changed."""
+"""Notices that any of some Python objects has changed."""
 
 import ctypes
 import gc
-from collections.abc import Callable, Iterable, Mapping, Sized
-from dataclasses import dataclass, field, fields
+from collections.abc import Mapping, Sized
+from dataclasses import dataclass, field
 from itertools import chain
 from operator import attrgetter, getitem
 from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.utils.hooks import RemovableHandle
 
 from policybench.training.fast.objects import CONTAINERS, SCALARS, attributes_of, is_transparent
 
@@ -31,41 +31,42 @@ class Watch:
     instances: list[Any] = field(default_factory=list)  # their classes and attribute dictionaries
     tensors: list[Tensor] = field(default_factory=list)  # their place and layout, not their values
     arrays: list[NDArray[Any]] = field(default_factory=list)  # their values
+    empty_hook_tables: list[Mapping[int, Any]] = field(default_factory=list)  # that they stay so
 
     def __post_init__(self) -> None:
         # Holding on to the objects keeps Python from giving their addresses to other objects.
         self._objects, self._facts = self._read_objects(), self._read_facts()
         self._addresses = _addresses_of(self._objects)
-        self._layouts = list(map(_layout_of, self.tensors))
-        self._quick_check: Callable[[], bool] | None = None
-
-    @classmethod
-    def of_all(cls, watches: Iterable["Watch"]) -> "Watch":
-        """One watch for the objects of many, which is worth making quick to check."""
-        watches = list(watches)
-        lists = ([x for watch in watches for x in getattr(watch, f.name)] for f in fields(cls))
-        joined = cls(*lists)
-        joined._quick_check = _quick_check_of(joined.tensors)
-        return joined
+        self._hooks_so_far = RemovableHandle.next_id
 
     def unchanged(self) -> bool:
-        try:
-            objects = self._read_objects()
-            if self._read_facts() != self._facts or not self._tensors_unchanged():
-                return False
-        except (KeyError, RuntimeError):  # an entry was deleted, or a tensor has no memory now
+        """Whether everything is as it was, or has been replaced by something equivalent."""
+        if not (self.has_no_new_hooks() and (objects := self._objects_if_facts_hold()) is not None):
             return False
-        if _addresses_of(objects) == self._addresses:
-            return True
         return len(objects) == len(self._objects) and all(
             now is before or is_equivalent(now, before)
             for now, before in zip(objects, self._objects, strict=True)
         )
 
-    def _tensors_unchanged(self) -> bool:
-        if self._quick_check and self._quick_check():
-            return True
-        return list(map(_layout_of, self.tensors)) == self._layouts
+    def is_identical(self) -> bool:
+        """Whether everything but hooks is as it was, with the very same objects."""
+        objects = self._objects_if_facts_hold()
+        return objects is not None and _addresses_of(objects) == self._addresses
+
+    def has_no_new_hooks(self) -> bool:
+        # Most of what a layer holds is tables for hooks. PyTorch numbers the hooks that are added
+        # anywhere, so the tables need a look only when that number has grown.
+        if RemovableHandle.next_id != self._hooks_so_far:
+            if any(self.empty_hook_tables) or any(map(_hooks_of, self.tensors)):
+                return False
+            self._hooks_so_far = RemovableHandle.next_id
+        return True
+
+    def _objects_if_facts_hold(self) -> tuple[Any, ...] | None:
+        try:
+            return self._read_objects() if self._read_facts() == self._facts else None
+        except (KeyError, RuntimeError):  # an entry was deleted, or a tensor has no memory now
+            return None
 
     def _read_objects(self) -> tuple[Any, ...]:
         # The garbage collector lists what any container holds, in a single call for all of them.
@@ -74,11 +75,14 @@ class Watch:
         objects += map(getitem, self.namespaces, self.names)
         objects += map(type, self.instances)
         objects += map(vars, self.instances)
-        objects += map(_hooks_of, self.tensors)
         return tuple(objects)
 
     def _read_facts(self) -> list[Any]:
-        return [*map(len, self.sized), *map(_content_of, self.arrays)]
+        return [
+            *map(len, self.sized),
+            *map(_content_of, self.arrays),
+            *map(_layout_of, self.tensors),
+        ]
 
 
 def _layout_of(tensor: Tensor) -> tuple[Any, ...]:
@@ -87,16 +91,6 @@ def _layout_of(tensor: Tensor) -> tuple[Any, ...]:
 
 def _content_of(array: NDArray[Any]) -> tuple[Any, ...]:
     return array.shape, array.dtype, array.tobytes()
-
-
-def _quick_check_of(tensors: list[Tensor]) -> Callable[[], bool]:
-    """Checks all that `_layout_of` gives, mostly in the C++ loop that `torch.compile` uses."""
-    native: Any = torch._C
-    layouts = native._dynamo.guards.TensorGuards(
-        *tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None
-    )
-    pointers = list(map(Tensor.data_ptr, tensors))
-    return lambda: layouts.check(*tensors) and list(map(Tensor.data_ptr, tensors)) == pointers
 
 
 def _addresses_of(objects: tuple[Any, ...]) -> bytes:

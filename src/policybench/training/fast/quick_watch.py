@@ -1,0 +1,106 @@
+"""The check that runs before every replay. It answers as a `Watch` does, in much less time.
+
+Nearly all that is watched lies in dictionaries, and CPython stamps a dictionary with a new number
+whenever it changes. While no stamp has changed, only the few other objects need a look.
+"""
+
+import ctypes
+import gc
+import sys
+from collections.abc import Iterable
+from dataclasses import fields, replace
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from policybench.training.fast.watch import Watch
+
+# The stamp is `ma_version_tag` (PEP 509), which follows a dictionary's header and its length. From
+# Python 3.13 on it no longer shows every change, so there the full check always runs.
+_HAS_STAMPS = sys.version_info < (3, 13) and ctypes.sizeof(ctypes.c_void_p) == 8
+_WORD_BYTES = 8
+_STAMP_OFFSET = object.__basicsize__ + _WORD_BYTES
+
+
+class QuickWatch:
+    def __init__(self, watches: Iterable[Watch]) -> None:
+        watches = list(watches)
+        lists = ([x for watch in watches for x in getattr(watch, f.name)] for f in fields(Watch))
+        self._full = full = Watch(*lists)
+        holders = (*full.containers, *full.dictionaries, *full.sized, *full.namespaces)
+        self._stamps = _Stamps([_dictionary_in(each) for each in holders if _is_stamped(each)])
+        entries = list(zip(full.namespaces, full.names, strict=True))
+        self._unstamped = replace(
+            full,
+            containers=[each for each in full.containers if not _is_stamped(each)],
+            dictionaries=[each for each in full.dictionaries if not _is_stamped(each)],
+            sized=[each for each in full.sized if not _is_stamped(each)],
+            namespaces=[namespace for namespace, _ in entries if not _is_stamped(namespace)],
+            names=[name for namespace, name in entries if not _is_stamped(namespace)],
+            tensors=[],
+        )
+        self._tensors = _TensorLayouts(full.tensors)
+        rest = self._unstamped
+        self._is_all_stamped = not (
+            rest.containers or rest.sized or rest.namespaces or rest.instances or rest.arrays
+        )
+
+    def unchanged(self) -> bool:
+        full = self._full
+        if not full.has_no_new_hooks():
+            return False
+        if self._stamps.unchanged() and self._tensors.unchanged():
+            return self._is_all_stamped or self._unstamped.is_identical() or full.unchanged()
+        if full.is_identical():  # the change was to an entry that is not watched
+            self._stamps.renew()
+            return True
+        return full.unchanged()
+
+
+def _is_stamped(holder: Any) -> bool:
+    return _HAS_STAMPS and type(_dictionary_in(holder)) is dict
+
+
+def _dictionary_in(holder: Any) -> Any:
+    """The members of a class come in a read-only wrapper."""
+    return gc.get_referents(holder)[0] if type(holder) is MappingProxyType else holder
+
+
+class _Stamps:
+    """Reads the stamps of many dictionaries in one call, by indexing memory as one long array."""
+
+    def __init__(self, dictionaries: list[dict[Any, Any]]) -> None:
+        self._dictionaries = [{}, *dictionaries]  # kept alive, and never an empty list
+        addresses = np.unique([id(each) + _STAMP_OFFSET for each in self._dictionaries])
+        self._indices = (addresses - addresses[0]) // _WORD_BYTES
+        words = ctypes.c_uint64 * int(self._indices[-1] + 1)
+        # Only the stamps in it may be read. It is kept out of sight, since a debugger that showed
+        # the whole array would crash.
+        self._take = np.frombuffer(words.from_address(int(addresses[0])), np.uint64).take
+        self.renew()
+
+    def renew(self) -> None:
+        self._known = self._take(self._indices).tobytes()
+
+    def unchanged(self) -> bool:
+        return self._take(self._indices).tobytes() == self._known
+
+
+class _TensorLayouts:
+    """Checks shapes, strides, types and `requires_grad` in the C++ loop of `torch.compile`."""
+
+    def __init__(self, tensors: list[Tensor]) -> None:
+        native: Any = torch._C
+        self._tensors, self._pointers = tensors, list(map(Tensor.data_ptr, tensors))
+        self._guards = native._dynamo.guards.TensorGuards(
+            *tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None
+        )
+
+    def unchanged(self) -> bool:
+        tensors = self._tensors
+        return not tensors or (
+            self._guards.check(*tensors) and list(map(Tensor.data_ptr, tensors)) == self._pointers
+        )
