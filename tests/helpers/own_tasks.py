@@ -272,6 +272,14 @@ class CentreGlobally(gymnasium.ObservationWrapper):
         return observation - SHARED_MOMENTS.add(observation)
 
 
+class Smooth(gymnasium.ObservationWrapper):
+    average = 0.0
+
+    def observation(self, observation):
+        self.average = (self.average + observation) / 2
+        return self.average
+
+
 class Steered(Clock):
     def pay(self, action):
         return float(action[0]) * self.time
@@ -291,6 +299,7 @@ WRAPPED = {
     "Centred": lambda: Shrink(Centre(Clock())),
     "CentredGlobally": lambda: CentreGlobally(Clock()),
     "NormalizedSteered": lambda: wrappers.NormalizeObservation(Steered()),
+    "Smoothed": lambda: Smooth(Clock()),
     "Steered": Steered,
 }
 for name, maker in WRAPPED.items():

@@ -401,6 +401,31 @@ def activation_checkpointing(wrap):
     return lambda n: update(batch())
 
 
+@plain("calls load_state_dict")
+def copy_by_state_dict(wrap):
+    learner, target = Learner(), Learner()
+
+    @wrap
+    def update(x):
+        target.network.load_state_dict(learner.network.state_dict())
+        return learner.learn(x, target.loss(x).detach())
+
+    return lambda n: update(batch())
+
+
+@plain("writes to it through a tensor")
+def array_behind_a_tensor(wrap):
+    learner, array = Learner(), np.zeros(1, np.float32)
+    tensor = torch.from_numpy(array)
+
+    @wrap
+    def update(x, value):
+        tensor.fill_(value)
+        return learner.learn(x, float(array[0]))
+
+    return lambda n: update(batch(), float(n))
+
+
 @plain("uses print")
 def printing(wrap):
     learner = Learner()
@@ -718,4 +743,8 @@ REPLAYED["own_backward_pass"] = with_layer(Reversed)
 REPLAYED["attention"] = with_layer(lambda: nn.TransformerEncoderLayer(16, 2, 16))
 REPLAYED["spectral_norm"] = with_layer(lambda: parametrizations.spectral_norm(nn.Linear(16, 16)))
 REPLAYED["weight_norm"] = with_layer(lambda: parametrizations.weight_norm(nn.Linear(16, 16)))
+PLAIN["cumulative_batch_norm"] = (
+    with_layer(lambda: nn.BatchNorm1d(16, momentum=None)),
+    "uses a BatchNorm1d that reads",
+)
 PLAIN["sparse_tensor"] = with_layer(Sparse), "cannot be recorded"

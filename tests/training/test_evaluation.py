@@ -8,7 +8,10 @@ import torch
 from training_helpers import (
     ALGORITHMS,
     Counter,
+    algorithm,
+    new_run,
     register,
+    small_config,
     train,
     weights,
 )
@@ -69,3 +72,18 @@ def test_an_endless_task_is_cut_and_the_user_is_told(in_scratch_folder, capsys):
     assert Path("a/evaluations.csv").read_text() == "step,return,cut_episodes\n10100,70000.0,1\n"
     assert main(["evaluate", "a", "--task", task]) == 0
     assert "1 of them were cut at 10,000 steps" in capsys.readouterr().out
+
+
+def test_weights_that_are_loaded_after_the_loop_give_the_last_score():
+    class PaysTheAction(Counter):
+        def step(self, action):
+            observation, _, *rest = super().step(action)
+            return observation, action[0], *rest
+
+    def train_then_load(config, run):
+        algorithm("ppo").train(config, run)
+        run.actor.policy.network[-1].bias.data.fill_(9)
+
+    run = new_run(register(PaysTheAction), 64)
+    run.execute(train_then_load, small_config("ppo"))
+    assert run.evaluations == [{"step": 64, "return": 3}]

@@ -11,6 +11,7 @@ from training_helpers import (
     small_config,
 )
 
+from policybench.errors import UsageError
 from policybench.storage.policy_files import load_policy, save_policy
 from policybench.training.acting import Actor
 from policybench.training.evaluation import evaluate
@@ -136,3 +137,20 @@ def test_a_distribution_that_is_kept_does_not_change():
         old = policy(torch.zeros(1, 3))
         policy.log_std += 1
         assert old.kl(policy(torch.zeros(1, 3))) == pytest.approx(0.5 + np.exp(-2) / 2)
+
+
+def test_a_state_dict_holds_only_tensors_and_carries_the_statistics():
+    policy, other = (stochastic_policy(Task("Pendulum-v1"), small_config("ppo")) for _ in "ab")
+    policy.normalizer.update(np.array([[8.0] * 3, [12.0] * 3]))
+    other.load_state_dict({name: value.clone() for name, value in policy.state_dict().items()})
+    assert other.normalizer.count == 2
+    assert other.normalizer.normalize(np.float32([12, 10, 6])).tolist() == [1, 0, -2]
+
+
+@pytest.mark.parametrize("change", ["hook", "forward"])
+def test_a_policy_that_its_layers_do_not_describe_is_not_loaded_as_another(change, tmp_path):
+    task = Task("Pendulum-v1")
+    CHANGES[change](policy := stochastic_policy(task, small_config("ppo")))
+    save_policy(tmp_path, policy, task)
+    with pytest.raises(UsageError, match="of its algorithm's own"):
+        load_policy(tmp_path)

@@ -126,3 +126,7 @@ def test_a_stored_policy_of_format_2_opens():
     observation, _ = policy.prepare(env).reset()
     assert observation == pytest.approx([-5 / np.sqrt(10)], abs=0.01)
     assert env.action_space.contains(policy(observation))
+
+
+def test_a_filter_that_outlasts_a_reset_is_part_of_the_task_and_is_not_frozen():
+    assert not Task("own_tasks:Smoothed-v0").wrapper_roles.statistics

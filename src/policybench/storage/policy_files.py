@@ -14,6 +14,7 @@ from policybench.errors import UsageError
 from policybench.files import replacing
 from policybench.training import policies
 from policybench.training.acting import Actor
+from policybench.training.numpy_network import is_altered
 from policybench.training.simulators.plain_data import build, describe
 from policybench.training.simulators.wrappers import Statistics, freeze_statistics
 from policybench.training.spaces import Choices, action_codec, flatten, observation_size
@@ -38,7 +39,9 @@ def save_policy(
 ) -> None:
     """Write policy.pt. `statistics` are those of the task's normalising wrappers, if it has any."""
     head = next((name for name, kind in _HEADS.items() if type(policy) is kind), None)
-    saved = {
+    if is_altered(policy):
+        head = None
+    saved: dict[str, Any] = {
         "format": 1,
         "task": task.id,
         "observation_space": describe(task.observation_space),
@@ -52,6 +55,7 @@ def save_policy(
             for name, value in policy.state_dict().items()
         },
     }
+    saved["state"]["normalizer._extra_state"] = policy.normalizer.as_stored()
     if names := sorted(task.wrapper_roles.normalize_observations):
         assert statistics, "without its wrappers' statistics, the policy would be of no use"
         saved |= {"format": 2, "wrapper_statistics": {name: statistics[name] for name in names}}
@@ -134,6 +138,8 @@ def load_policy(run: str | Path) -> SavedPolicy:
 def _describe_layers(network: nn.Module) -> list[tuple[str, dict[str, Any]]] | None:
     """The name and arguments of each layer, or None for a network that we cannot rebuild."""
     if type(network) is not nn.Sequential or any(type(x) not in _LAYERS.values() for x in network):
+        return None
+    if any(map(is_altered, network.modules())):  # as by spectral normalisation
         return None
     return [
         (

@@ -87,13 +87,23 @@ class Normalizer(nn.Module):
         )
         return scaled
 
-    def get_extra_state(self) -> dict[str, Any]:
+    def get_extra_state(self) -> Tensor:
+        """The count, mean and variance. People expect only tensors in a `state_dict`."""
+        counts = np.full_like(self.mean, self.count)
+        return torch.from_numpy(np.stack([counts, self.mean, self.variance]))
+
+    def as_stored(self) -> dict[str, Any]:
+        """The same in the form that policy.pt has."""
         moments = torch.from_numpy(np.stack([self.mean, self.variance]))
         return {"count": self.count, "moments": moments}
 
-    def set_extra_state(self, state: dict[str, Any]) -> None:
-        self._statistics.count = state["count"]
-        self.mean[...], self.variance[...] = state["moments"].numpy()
+    def set_extra_state(self, state: Tensor | dict[str, Any]) -> None:
+        if isinstance(state, dict):
+            count, moments = state["count"], state["moments"]
+        else:
+            count, moments = round(float(state[0].max())), state[1:]
+        self._statistics.count = count
+        self.mean[...], self.variance[...] = moments.cpu().numpy()
         self._statistics.derive()
 
 

@@ -118,7 +118,8 @@ class Run:
             self._iteration += 1
             if self.step * METRIC_ROWS // self.steps > rows_before:
                 self.metrics.end_row(self.step)
-            self.evaluate_due(updated=True)
+            # The last score waits for `train` to return, which may load other weights at its end.
+            self.evaluate_due(updated=self.step < self.steps)
             self._keeper.between_iterations(self)
 
     def update(self, function: Callable[Arguments, Any]) -> Callable[Arguments, Any]:

@@ -73,10 +73,10 @@ class Ranges:
             actions = actions * self._radius
         if self._shifts:
             actions = actions + self._centre
-        actions = np.minimum(np.maximum(actions, self._low), self._high)
-        if self._is_flat and actions.dtype is self.space.dtype:
-            return actions
-        return actions.astype(self.space.dtype, copy=False).reshape(self._shape)
+        clipped: Array = np.minimum(np.maximum(actions, self._low), self._high)
+        if self._is_flat and clipped.dtype is self.space.dtype:
+            return clipped
+        return clipped.astype(self.space.dtype, copy=False).reshape(self._shape)
 
 
 def action_codec(space: spaces.Space[Any]) -> Choices | Ranges:

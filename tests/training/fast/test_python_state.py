@@ -1,5 +1,7 @@
 """An update does what it would do in plain PyTorch, whatever Python state it reads or changes."""
 
+import signal
+
 import pytest
 import torch
 from torch.utils._pytree import tree_leaves
@@ -65,3 +67,16 @@ def test_an_update_made_anew_in_each_iteration_is_recorded_once():
             break
     [replayer] = run.replayers.values()
     assert len(replayer.history.situations) == 1 and not run.fallbacks
+
+
+def test_a_signal_handler_that_runs_during_a_recording_is_no_part_of_the_update():
+    run, stops = new_run("CartPole-v1", compiled=True), []
+    earlier = signal.signal(signal.SIGALRM, lambda *_: stops.append(1))
+    signal.setitimer(signal.ITIMER_REAL, 1e-4, 1e-3)
+    try:
+        update = run.update(lambda x: {"y": sum(x * n for n in range(500))})
+        assert update(1.0)["y"] == 124_750
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, earlier)
+    assert stops and not run.fallbacks

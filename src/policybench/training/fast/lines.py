@@ -2,7 +2,9 @@
 
 import dis
 import functools
+import gc
 import importlib.util
+import signal
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -62,10 +64,17 @@ class LineTracer:
         self.executed: dict[CodeType, str | None] = {}  # with the user's line that called it
         self.places: dict[str, str | None] = {}  # the user's line that first used each name
         self._followed: set[FrameType] = set()
+        self._handlers: set[CodeType | None] = set()
 
     @contextmanager
     def tracing(self) -> Iterator[None]:
         earlier, ours = sys.gettrace(), self._on_call
+        # Signal handlers and the garbage collector can run code in the middle of the call. That
+        # depends on the clock, so it must not count as part of the call.
+        handlers = map(signal.getsignal, signal.valid_signals())
+        self._handlers = {getattr(handler, "__code__", None) for handler in handlers}
+        was_collecting = gc.isenabled()
+        gc.disable()
         sys.settrace(ours)
         try:
             yield
@@ -73,6 +82,8 @@ class LineTracer:
             if sys.gettrace() is ours:  # unless the call has started a debugger
                 sys.settrace(earlier)
             self._followed.clear()
+            if was_collecting:
+                gc.enable()
 
     def _on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
         if not self._must_follow(frame):
@@ -90,8 +101,17 @@ class LineTracer:
         if module.startswith(__package__) or package == "importlib":
             return False
         if package in sys.stdlib_module_names:
-            return frame.f_back in self._followed  # what a trusted library calls is its own affair
-        return not _is_part_of_an_import(frame)
+            # What a trusted library calls of the standard library is trusted too.
+            return frame.f_back in self._followed and frame.f_code not in self._handlers
+        return not self._is_an_interruption(frame)
+
+    def _is_an_interruption(self, frame: FrameType | None) -> bool:
+        """Whether the frame belongs to a signal handler, or to an import on first use."""
+        while frame and frame.f_globals.get("__name__") != f"{__package__}.update":
+            if frame.f_code.co_name == "<module>" or frame.f_code in self._handlers:
+                return True
+            frame = frame.f_back
+        return False
 
     def _on_line(self, frame: FrameType, event: str, argument: Any) -> Any:
         if event == "line":
@@ -138,15 +158,6 @@ def _loads_a_method(instruction: dis.Instruction) -> bool:
     if sys.version_info >= (3, 12):  # the lowest bit of the argument says so
         return instruction.opname == "LOAD_ATTR" and bool((instruction.arg or 0) & 1)
     return instruction.opname == "LOAD_METHOD"
-
-
-def _is_part_of_an_import(frame: FrameType | None) -> bool:
-    """PyTorch imports some of its modules on first use, and those import other libraries."""
-    while frame and frame.f_globals.get("__name__") != f"{__package__}.update":
-        if frame.f_code.co_name == "<module>":
-            return True
-        frame = frame.f_back
-    return False
 
 
 @functools.lru_cache(maxsize=1024)

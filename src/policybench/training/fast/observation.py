@@ -7,7 +7,9 @@ Python state, if all the state that it read is unchanged, and if no tensor's val
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from policybench.training.fast.arguments import Arguments, floats_as_tensors
 from policybench.training.fast.lines import LineTracer, UsedNames, handles_exceptions
@@ -39,6 +41,11 @@ def _roots(function: Callable[..., Any], arguments: Any) -> dict[str, Any]:
         "its arguments": arguments,
         "global hooks": _GLOBAL_HOOKS,
     }
+
+
+def _overlap(storage: torch.UntypedStorage, array: NDArray[Any]) -> bool:
+    start, end = np.lib.array_utils.byte_bounds(array)
+    return start < storage.data_ptr() + storage.nbytes() and storage.data_ptr() < end
 
 
 class Observation:
@@ -80,6 +87,9 @@ class Observation:
         """What keeps the call that was made from being replayed, if anything does."""
         reach = self.reach
         reach.extend()  # its last line may have imported something
+        if copying := self.names.methods & {"state_dict", "load_state_dict"}:
+            remedy = "copy weights with soft_update(target, source, 1.0)"
+            return Obstacle(f"calls {min(copying)}", remedy, self._lines.places.get(min(copying)))
         if self.trace.obstacle:
             return self.trace.obstacle
         for route in reach.unwatchable:
@@ -88,6 +98,11 @@ class Observation:
         if changed := reach.first_change():
             remedy = "change it outside the update, or keep it in a tensor that changes in place"
             return Obstacle(f"changes {changed.text}", remedy, self.place_of(changed))
+        written = [tensor.untyped_storage() for tensor in self.trace.written.values()]
+        for route, watch in reach.watches:
+            if any(_overlap(storage, array) for array in watch.arrays for storage in written):
+                cause = f"reads the array {route.text}, and writes to it through a tensor"
+                return Obstacle(cause, "use only the tensor", self.place_of(route))
         if torch.is_grad_enabled() != self._had_gradients:
             return Obstacle("switches gradients on or off", "use `with torch.no_grad()`")
         if not self._outputs.is_plain_data:

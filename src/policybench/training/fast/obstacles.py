@@ -29,5 +29,15 @@ def users_line(frame: FrameType | None = None) -> str | None:
     return place_of(frame.f_code.co_filename, frame.f_lineno) if frame else None
 
 
+def running_library_layer() -> str | None:
+    """The name of the library's layer that is running, if no code of the user's runs inside it."""
+    frame: FrameType | None = sys._getframe()
+    while frame and not is_users_module(frame.f_globals):
+        if frame.f_code.co_name == "forward":
+            return type(frame.f_locals.get("self")).__name__
+        frame = frame.f_back
+    return None
+
+
 def place_of(file: str, line: int) -> str:
     return f"{Path(file).name}, line {line}"

@@ -43,21 +43,24 @@ class QuickWatch:
             tensors=[],
         )
         self._tensors = _TensorLayouts(full.tensors)
+        self._without_tensors = replace(full, tensors=[])
         rest = self._unstamped
         self._is_all_stamped = not (
             rest.containers or rest.sized or rest.namespaces or rest.instances or rest.arrays
         )
 
     def unchanged(self) -> bool:
-        full = self._full
-        if not full.has_no_new_hooks():
+        if not self._full.has_no_new_hooks():
             return False
-        if self._stamps.unchanged() and self._tensors.unchanged():
-            return self._is_all_stamped or self._unstamped.is_identical() or full.unchanged()
-        if full.is_identical():  # the change was to an entry that is not watched
+        if not self._tensors.unchanged():
+            return self._full.unchanged()
+        if self._stamps.unchanged():
+            if self._is_all_stamped or self._unstamped.is_identical():
+                return True
+        elif self._without_tensors.is_identical():  # what changed is not watched, or is back again
             self._stamps.renew()
             return True
-        return full.unchanged()
+        return self._without_tensors.unchanged()
 
 
 def _is_stamped(holder: Any) -> bool:
@@ -76,17 +79,17 @@ class _Stamps:
         self._dictionaries = [{}, *dictionaries]  # kept alive, and never an empty list
         addresses = np.unique([id(each) + _STAMP_OFFSET for each in self._dictionaries])
         self._indices = (addresses - addresses[0]) // _WORD_BYTES
-        words = ctypes.c_uint64 * int(self._indices[-1] + 1)
+        words: Any = ctypes.c_uint64 * int(self._indices[-1] + 1)
         # Only the stamps in it may be read. It is kept out of sight, since a debugger that showed
         # the whole array would crash.
         self._take = np.frombuffer(words.from_address(int(addresses[0])), np.uint64).take
         self.renew()
 
     def renew(self) -> None:
-        self._known = self._take(self._indices).tobytes()
+        self._known: bytes = self._take(self._indices).tobytes()
 
     def unchanged(self) -> bool:
-        return self._take(self._indices).tobytes() == self._known
+        return bool(self._take(self._indices).tobytes() == self._known)
 
 
 class _TensorLayouts:

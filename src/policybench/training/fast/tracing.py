@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from policybench.training.fast.obstacles import Obstacle, users_line
+from policybench.training.fast.obstacles import Obstacle, running_library_layer, users_line
 
 aten = torch.ops.aten
 
@@ -109,7 +109,10 @@ class Trace(TorchDispatchMode):
         self._undo_steps = []
 
     def give_up(self, cause: str, remedy: str) -> None:
-        self.obstacle = self.obstacle or Obstacle(cause, remedy, users_line())
+        if self.obstacle is None:
+            if layer := running_library_layer():
+                cause, remedy = f"uses a {layer} that {cause}", "use another layer or other options"
+            self.obstacle = Obstacle(cause, remedy, users_line())
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:

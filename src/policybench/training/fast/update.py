@@ -34,6 +34,7 @@ MAX_CREDIT = MAX_RECORDINGS * COST_OF_RECORDING
 # Any further form is recorded only when it recurs, as the size of a batch of episodes rarely does.
 FORMS_RECORDED_AT_ONCE = 3
 CALLS_BEFORE_RECORDING = 3
+MAX_RECORDINGS_IN_A_ROW = 4  # with no replay of an earlier one between them
 
 
 def call_plain(function: Function, positional: tuple[Any, ...], named: dict[str, Any]) -> Returned:
@@ -66,6 +67,7 @@ class History:
 
     situations: list[Situation] = field(default_factory=list)  # the oldest first
     credit: int = MAX_CREDIT
+    recordings_in_a_row: int = 0
     unrecorded_calls: dict[str, int] = field(default_factory=dict)  # by the form of the arguments
     fallback: str | None = None  # says why the update now runs in plain PyTorch
 
@@ -105,9 +107,12 @@ class Replayer:
             return call_plain(function, positional, named)
         form = (arguments.form, torch.is_grad_enabled(), torch.get_default_dtype())
         roots = (function, *arguments.objects)
-        for shortcut in self.shortcuts:
+        for index, shortcut in enumerate(self.shortcuts):
             same_call = shortcut.form == form and all(map(is_equivalent, roots, shortcut.roots))
             if same_call and shortcut.watch.unchanged():
+                if index:  # the likeliest is tried first, since ruling one out takes longer
+                    self.shortcuts.insert(0, self.shortcuts.pop(index))
+                history.recordings_in_a_row = 0
                 return self._replay(function, arguments, shortcut.recording)
         return self._call_without_shortcut(function, arguments, form)
 
@@ -121,12 +126,18 @@ class Replayer:
                 if state is None or state.names != situation.names:
                     state = state_of(function, arguments, situation.names)
                 if situation.is_found_in(state):
+                    history.recordings_in_a_row = 0
                     return self._replay_anew(function, arguments, form, situation, state)
         if self._must_recur_first(repr(form)):
             return call_plain(function, arguments.positional, arguments.named)
-        if history.credit < COST_OF_RECORDING or len(history.unrecorded_calls) > MAX_RECORDINGS:
+        if (
+            history.credit < COST_OF_RECORDING
+            or history.recordings_in_a_row == MAX_RECORDINGS_IN_A_ROW
+            or len(history.unrecorded_calls) > MAX_RECORDINGS
+        ):
             return self._run_plain_from_now(function, arguments, self._why_it_keeps_changing(form))
         history.credit -= COST_OF_RECORDING
+        history.recordings_in_a_row += 1
         return self._observe(function, arguments, form)
 
     def _must_recur_first(self, form: str) -> bool:
@@ -190,7 +201,7 @@ class Replayer:
         roots = (function, *arguments.objects)
         current = {id(each) for each in self.history.situations} - {id(situation)}
         self.shortcuts = [s for s in self.shortcuts if id(s.situation) in current]
-        self.shortcuts.append(_Shortcut(situation, form, roots, watch, addresses, recording))
+        self.shortcuts.insert(0, _Shortcut(situation, form, roots, watch, addresses, recording))
         return self._replay(function, arguments, recording)
 
     def _replay(self, function: Function, arguments: Arguments, recording: Recording) -> Returned:
@@ -204,7 +215,7 @@ class Replayer:
     def _why_it_keeps_changing(self, form: tuple[Any, ...]) -> Obstacle:
         observation = self._last_observation
         if observation and any(each.form == repr(form) for each in self.history.situations):
-            remedy = "pass that as an argument that is a tensor or a float"
+            remedy = "pass it as an argument: a number as a float, a condition as True or False"
             if route := observation.reach.first_change():
                 cause = f"reads {route.text}, which keeps changing"
                 return Obstacle(cause, remedy, observation.place_of(route))

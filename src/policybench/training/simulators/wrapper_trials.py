@@ -30,6 +30,8 @@ EPISODE_STEPS = 25
 SHORT_PAST_STEPS = 100
 # For a wrapper that remembers something. It may wait for many samples before it uses them.
 LONG_PAST_STEPS = 2500
+# A filter that is not cleared at a reset also depends on the past, but has forgotten it by then.
+FORGETTING_STEPS = 300
 
 
 class Past(NamedTuple):
@@ -44,6 +46,7 @@ class Response(NamedTuple):
     observations: list[bytes]
     rewards: list[str]  # as text, in which NaN equals NaN
     statistics: Numbers  # the attributes that the past changed, and that outlast a reset
+    late_observation: list[float]  # after FORGETTING_STEPS more
 
 
 def untried(env: Env, roles: WrapperRoles) -> list[str]:
@@ -58,9 +61,7 @@ def add_roles(roles: WrapperRoles, trial: Callable[[Past], dict[str, Response]])
     after_observations = trial(Past(observation_size=LARGE))
     after_rewards = trial(Past(reward_size=LARGE))
     tried = usual.keys() & after_observations.keys() & after_rewards.keys()
-    of_observations = {
-        name for name in tried if after_observations[name].observations != usual[name].observations
-    }
+    of_observations = {name for name in tried if _remembers(after_observations[name], usual[name])}
     of_rewards = {name for name in tried if after_rewards[name].rewards != usual[name].rewards}
     if not of_observations and not of_rewards:
         return
@@ -75,6 +76,12 @@ def add_roles(roles: WrapperRoles, trial: Callable[[Past], dict[str, Response]])
         if name in of_observations:
             roles.normalize_observations.add(name)
             _check_transfer(name, after_observations[name], trial)
+
+
+def _remembers(one: Response, other: Response) -> bool:
+    """Whether two pasts lead to different observations, even long afterwards."""
+    forgets = np.allclose(one.late_observation, other.late_observation, rtol=1e-3, atol=1e-3)
+    return one.observations != other.observations and not forgets
 
 
 def _answer_alike(one: Response, other: Response) -> bool:
@@ -125,11 +132,14 @@ def _response(wrapper: Wrapper, feed: "_Feed", overwrite_with: Numbers) -> Respo
     feed.sizes = Past()
     wrapper.reset(seed=0)
     wrapper.action_space.seed(0)
-    response = Response([], [], statistics)
+    response = Response([], [], statistics, [])
     for _ in range(3):
         observation, reward, *_ = wrapper.step(random_action(wrapper))
         response.observations.append(flatten(wrapper.observation_space, observation).tobytes())
         response.rewards.append(repr(float(np.asarray(reward).item())))
+    _play(wrapper, FORGETTING_STEPS)
+    late, *_ = wrapper.step(random_action(wrapper))
+    response.late_observation.extend(flatten(wrapper.observation_space, late).tolist())
     return response
 
 
