@@ -83,3 +83,68 @@ def test_bad_options_are_refused_before_training(repository, monkeypatch, capsys
     assert main(["regress", "--suite", "tiny.toml", *options]) == 2
     assert message in capsys.readouterr().err
     assert not (repository / "results").exists()
+
+
+OWN_TASK = """
+import gymnasium, physics
+from gymnasium.envs.classic_control import CartPoleEnv
+
+class Own(CartPoleEnv):
+    steps = 0
+    def step(self, action):
+        self.steps += 1
+        if self.steps == 60:
+            self.gravity = physics.SCALE * float(open({path!r}).read())
+        return super().step(action)
+
+gymnasium.register("Own-v0", Own, max_episode_steps=20)
+"""
+OWN_SUITE = SUITE.replace('"a2c", "vpg", ', "").replace("CartPole-v1", "tasks:Own-v0")
+
+
+def own_repository(folder, data_path="gravity.txt"):
+    (folder / "lib").mkdir()
+    files = {
+        "tasks.py": OWN_TASK.format(path=str(data_path)),
+        "lib/physics.py": "SCALE = 1",
+        "gravity.txt": "9.8",
+        "own.toml": OWN_SUITE,
+        "plot.py": "A = 1",
+        "README.md": "",
+    }
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    git(folder, "init", "-q")
+    git(folder, "add", ".")
+    git(folder, "commit", "-qm", "base")
+
+
+def test_a_change_that_the_suite_does_not_cover_is_no_pass(policybench, tmp_path):
+    own_repository(tmp_path)
+    for name in ("README.md", "gravity.txt", "plot.py"):
+        (tmp_path / name).write_text("2")
+    (tmp_path / "lib/physics.py").write_text("SCALE = 1  # a comment")
+    (tmp_path / ".gitattributes").write_text("plot.py -regress\n")
+    done = policybench("regress", "--algorithms", "ppo", "--tasks", "CartPole-v1", "--json", code=3)
+    assert json.loads(done.stdout)["uncovered_files"] == ["gravity.txt"]
+
+
+def test_the_base_reads_its_own_data_even_late_in_training(policybench, tmp_path):
+    own_repository(tmp_path)
+    (tmp_path / "gravity.txt").write_text("98")
+    options = ["--suite", "own.toml", "--max-seeds", 3, "--json"]
+    done = policybench("regress", *options, code=3, PYTHONPATH=str(tmp_path / "lib"))
+    record = json.loads(done.stdout)
+    assert (record["cells"][0]["verdict"], record["uncovered_files"]) == ("inconclusive", [])
+    runs = [json.loads(path.read_text()) for path in tmp_path.glob("results/**/seed-0/run.json")]
+    assert len({run["experiment"] for run in runs}) == 1  # although their paths differ
+    for name in ("gravity.txt", "physics.py"):
+        read = {i["name"] for run in runs for i in run["inputs"]["items"] if name in i["name"]}
+        assert len(read) == 2
+
+
+def test_a_base_that_reads_the_working_tree_is_refused(policybench, tmp_path):
+    own_repository(tmp_path, tmp_path / "gravity.txt")
+    (tmp_path / "gravity.txt").write_text("98")
+    done = policybench("regress", "--suite", "own.toml", code=2, PYTHONPATH=str(tmp_path / "lib"))
+    assert "the base would use the working tree's" in done.stderr

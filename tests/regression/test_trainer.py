@@ -35,10 +35,12 @@ def test_it_answers_the_requests_of_format_1(tmp_path):
     assert [reply.pop("format") for reply in replies] == [1, 1, 1, 1]
     refused, planned, trained, timed = replies
     assert "lost.toml" in refused["error"]
-    assert planned.keys() == {"runner", "cells"}
+    assert planned.keys() == {"runner", "cells", "suite_files"}
     [cell] = planned["cells"]
     [[folder]] = trained["folders"]
     record = json.loads(Path(tmp_path, folder, "run.json").read_text())
-    assert cell == {"key": KEY, "experiment": record["experiment"], "paths": []}
+    assert "vpg.py" in {Path(file).name for file in cell.pop("files")}
+    assert cell == {"key": KEY, "experiment": record["experiment"], "paths": [], "built_in": True}
+    assert record["task_source"] == []  # the first release cannot read a record without it
     assert (record["seed"], record["status"]) == (2, "complete")
     assert timed.keys() == {"seconds", "cpu_seconds"}

@@ -1,70 +1,70 @@
-"""Fingerprints the code behind a run, and tells whether a stored run is still up to date."""
+"""Fingerprints the code behind a run."""
 
 import functools
-import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from pathlib import Path
 
-from policybench.errors import UsageError
 from policybench.experiments import sources
-from policybench.experiments.jobs import RunDescription
+from policybench.experiments.inputs import code_digest, task_trees
+from policybench.experiments.jobs import TaskCode
 from policybench.experiments.sources import Sources
-from policybench.experiments.versions import installed
 from policybench.paths import PACKAGE
+from policybench.training.inputs.contents import digest_of
+
+KERNELS = PACKAGE / "training" / "fast" / "kernels.cpp"
+_LOADS_KERNELS = "policybench.training.fast.library"
 
 
-def fingerprint(algorithm: Sources, task_source: Sequence[str]) -> str:
+def fingerprint(algorithm: Sources, task: TaskCode) -> str:
     """A hash of an algorithm, a task, and the modules of `training` that they import.
 
     It is computed from syntax trees, so comments, docstrings and layout do not change it.
     """
+    task_sources = _sources_of(task)
+    used = _harness_used_by(task_sources | algorithm) | algorithm
+    digests = {name: code_digest(source, {}) for name, source in used.items()}
+    if _LOADS_KERNELS in used:
+        digests["kernels"] = _kernel_code()
+    trees = task_trees(task.id, list(task_sources.values()))
+    of_task = {name: code_digest(source, trees) for name, source in task_sources.items()}
+    return digest_of((sorted(digests.items()), sorted(of_task.items())))
+
+
+def own_digests(algorithm: Sources, task: TaskCode) -> dict[str, str]:
+    """A digest for each file of the algorithm and the task, to tell later which one changed."""
+    task_sources = list(_sources_of(task).values())
+    digests: dict[str, str] = {}
+    for group, trees in (
+        (algorithm.values(), {}),
+        (task_sources, task_trees(task.id, task_sources)),
+    ):
+        for source in group:
+            name = sources.short_name(source.path)  # files that share a name share a digest
+            digests[name] = digest_of((digests.get(name), code_digest(source, trees)))
+    return digests
+
+
+def fingerprinted_files(algorithm: Sources, task: TaskCode) -> list[str]:
+    own = _sources_of(task) | algorithm
+    harness = _harness_used_by(own)
+    kernels = [str(KERNELS)] if _LOADS_KERNELS in harness else []
+    return [*(source.path for source in (harness | own).values()), *kernels]
+
+
+def _sources_of(task: TaskCode) -> Sources:
+    return {module.name: sources.read_source(Path(module.path)) for module in task.modules}
+
+
+def _harness_used_by(code: Sources) -> Sources:
     harness = harness_sources()
     used: Sources = {}
-    pending = list((sources.task_sources(task_source) | algorithm).items())
+    pending = list(code.items())
     while pending:
-        name, source = pending.pop()
-        used[name] = source
-        for module in sources.imported_modules(name, source):
+        for module in sources.imported_modules(*pending.pop()):
             if module in harness and module not in used:
+                used[module] = harness[module]
                 pending.append((module, harness[module]))
-    digests = {name: sources.parse(source).digest for name, source in used.items()}
-    if "policybench.training.fast.library" in used:
-        digests["kernels"] = _kernel_code()
-    return hashlib.sha256(repr(sorted(digests.items())).encode()).hexdigest()[:16]
-
-
-def what_changed(
-    code: str, versions: Mapping[str, str | None], algorithm: Sources, task_source: Sequence[str]
-) -> str | None:
-    """How this installation differs from the one that gave `code` and `versions`, if it does."""
-    for library, wanted in versions.items():
-        if (found := installed(library)) != wanted:
-            return f"it has {library} {found}, not {wanted}"
-    try:
-        if fingerprint(algorithm, task_source) != code:
-            return "it has other code for policybench or the task"
-    except UsageError as error:  # a file of the task is missing or unreadable
-        return str(error)
-    return None
-
-
-def is_stale(run: RunDescription, algorithm: str, task_source: Sequence[str]) -> bool:
-    """Whether training the run here and now would use other code or other libraries."""
-    return _is_stale(run.code, tuple(run.versions.items()), algorithm, tuple(task_source))
-
-
-@functools.cache  # a folder can hold thousands of runs of a few algorithms
-def _is_stale(
-    code: str,
-    versions: tuple[tuple[str, str | None], ...],
-    algorithm: str,
-    task_source: tuple[str, ...],
-) -> bool:
-    try:
-        current = sources.algorithm_sources(algorithm)
-    except UsageError:  # the file is gone
-        return True
-    return what_changed(code, dict(versions), current, task_source) is not None
+    return used
 
 
 @functools.cache
@@ -74,12 +74,12 @@ def harness_sources() -> Sources:
     found: Sources = {}
     for path in (PACKAGE / "training").rglob("*.py"):
         name = ".".join(("policybench", *path.relative_to(PACKAGE).with_suffix("").parts))
-        found[name] = sources.read_source(path)
+        found[name.removesuffix(".__init__")] = sources.read_source(path)
     return found
 
 
 @functools.cache
 def _kernel_code() -> str:
     """The text of kernels.cpp, without its comments and layout."""
-    code = (PACKAGE / "training" / "fast" / "kernels.cpp").read_text(encoding="utf-8")
+    code = KERNELS.read_text(encoding="utf-8")
     return " ".join(re.sub(r"//.*", "", code).split())

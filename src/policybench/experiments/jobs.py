@@ -2,13 +2,17 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from pydantic import PositiveInt
 
+from policybench.experiments.inputs import RunInputs, inputs_from
 from policybench.experiments.sources import Sources
+from policybench.training.inputs.journal import Journal
 
 # The fields that are handed to the algorithm's `Run`, besides the seed.
 SETUP = ("task", "steps", "eval_every", "eval_episodes", "eval_actions", "compiled", "device")
@@ -33,6 +37,20 @@ class Context:
     variant_of: str | None = None  # the algorithm that this one is compared with
     tuning: TuningBudget | None = None
     metric: str | None = None  # for a claim on training returns, how they were averaged
+
+
+@dataclass(frozen=True)
+class TaskModule:
+    name: str
+    path: str
+
+
+@dataclass(frozen=True)
+class TaskCode:
+    """The modules that a task imported when it was examined, apart from installed ones."""
+
+    id: str = ""
+    modules: tuple[TaskModule, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,14 +79,28 @@ class Job(RunDescription):
     """A run that is still to be trained. It carries the text of its algorithm."""
 
     settings: dict[str, Any]  # only the options that were set
-    task_source: list[str]  # see sources.task_sources
+    task_code: TaskCode
+    code_digests: dict[str, str]  # see identity.own_digests
+    # The working directory, and then the folders of the algorithm's file and the task's modules.
+    # When a project has moved, they show where its other files have gone.
+    folders: tuple[str, ...]
     sources: Sources = field(repr=False)
+    # What the algorithm and the task read while the job was planned.
+    journal: Journal = field(repr=False, compare=False)
 
     @cached_property
     def experiment(self) -> str:
         """A hash that is equal for runs that differ only in their seed."""
         identity = json.dumps([getattr(self, name) for name in IDENTITY], sort_keys=True)
         return hashlib.sha256(identity.encode()).hexdigest()[:12]
+
+    @property
+    def has_own_algorithm(self) -> bool:
+        return Path(self.algorithm).is_absolute()
+
+    def inputs_in(self, journal: Journal, search_path: Sequence[str]) -> RunInputs:
+        own_sources = self.sources if self.has_own_algorithm else {}
+        return inputs_from(journal, self.task, self.folders, own_sources, self.config, search_path)
 
     @property
     def name(self) -> str:

@@ -5,6 +5,7 @@ import itertools
 import logging
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
@@ -14,13 +15,15 @@ import torch
 
 from policybench.errors import UsageError
 from policybench.experiments import sources
-from policybench.experiments.identity import fingerprint
+from policybench.experiments.identity import fingerprint, own_digests
 from policybench.experiments.jobs import Context, Job
 from policybench.experiments.loading import config_values, load_algorithm, make_config
 from policybench.experiments.suites import MAX_RUNS, Suite, select_entries
 from policybench.experiments.task_checks import check_task
 from policybench.experiments.versions import versions_for
 from policybench.training.fast import library
+from policybench.training.inputs.journal import collecting
+from policybench.training.inputs.watching import watching
 from policybench.training.policies import UnsupportedActions
 from policybench.training.run import Keeper, Run, Setup
 
@@ -92,12 +95,15 @@ def plan(
     algorithm = sources.resolve_algorithm(algorithm)
     label = label or Path(algorithm).stem
     code = sources.algorithm_sources(algorithm)
-    module = load_algorithm(code)
-    config = make_config(module, settings or {}, label)
-    task_code = check_task(task)
-    _check_device(device)
-    _rehearse(module, config, Setup(task, seed=0, steps=steps, eval_every=steps), label)
-    imports = sources.foreign_imports(sources.task_sources(task_code.source) | code)
+    is_own = Path(algorithm).is_absolute()
+    with collecting() as journal, watching() if is_own else nullcontext():
+        module = load_algorithm(code)
+        config = make_config(module, settings or {}, label)
+        with collecting():  # what the trials read is left out, since they run only once
+            checked = check_task(task)
+        _check_device(device)
+        _rehearse(module, config, Setup(task, seed=0, steps=steps, eval_every=steps), label)
+    files = [code[sources.MAIN].path, *(module.path for module in checked.code.modules)]
     shared: dict[str, Any] = {
         "label": label,
         "algorithm": algorithm,
@@ -111,9 +117,12 @@ def plan(
         "device": device,
         "config": config_values(config),
         "settings": dict(settings or {}),
-        "code": fingerprint(code, task_code.source),
-        "versions": versions_for(imports | task_code.imports),
-        "task_source": task_code.source,
+        "code": fingerprint(code, checked.code),
+        "versions": versions_for(sources.foreign_imports(code) | checked.libraries),
+        "task_code": checked.code,
+        "code_digests": own_digests(code, checked.code),
+        "folders": (str(Path.cwd()), *(str(Path(file).parent) for file in files)),
+        "journal": journal,
         "context": context or Context(),
         "sources": code,
     }

@@ -2,14 +2,17 @@
 
 import ast
 import functools
-import hashlib
+import os
 import sys
 from collections.abc import Iterator, Sequence
+from importlib.machinery import PathFinder
+from importlib.util import decode_source
 from pathlib import Path
 from typing import NamedTuple
 
 from policybench.errors import UsageError, unknown
 from policybench.paths import ALGORITHMS
+from policybench.training.inputs.contents import digest_of
 
 # The order of lists and reports, in which each algorithm builds on the one before.
 _FAMILY = "reinforce reinforce_baseline actor_critic a2c a3c vpg npg trpo ppo ddpg td3 sac_v sac"
@@ -29,11 +32,6 @@ Sources = dict[str, Source]
 class Import(NamedTuple):
     name: str  # dotted; for `from a import b` it is "a.b", whether or not b is a module
     level: int  # the number of leading dots of a relative import
-
-
-class ParsedSource(NamedTuple):
-    digest: str  # of the syntax tree without its docstrings
-    imports: list[Import]
 
 
 def built_in_algorithms() -> list[str]:
@@ -60,20 +58,23 @@ def algorithm_sources(algorithm: str) -> Sources:
     return local_sources(MAIN, path, path.parent)
 
 
-def task_sources(task_source: Sequence[str]) -> Sources:
-    """The files of a user's own task.
+def locate(module: str, search_path: Sequence[str]) -> str | None:
+    """The file that importing a module would run, found without importing anything."""
+    package, *inner = module.split(".")
+    spec = PathFinder.find_spec(package, list(search_path))
+    for finder in sys.meta_path:  # an editable installation may have a finder of its own
+        if spec is None and "editable" in repr(finder).lower():
+            spec = finder.find_spec(package, None)
+    if spec is None or not inner:
+        return os.path.abspath(spec.origin) if spec and spec.origin else None  # noqa: PTH100
+    files = (_module_file(Path(p), ".".join(inner)) for p in spec.submodule_search_locations or ())
+    return next((os.path.abspath(file) for file in files if file), None)  # noqa: PTH100
 
-    `task_source` is the list that run.json stores: a folder, then the modules in it that define
-    the task. It is empty for a task that comes from an installed package.
-    """
-    if not task_source:
-        return {}
-    folder, *modules = task_source
-    root = Path(folder)
-    found: Sources = {}
-    for module in modules:
-        found |= local_sources(module, _module_file(root, module) or root / f"{module}.py", root)
-    return found
+
+def short_name(path: str) -> str:
+    """A file's name. That of a package's __init__.py includes the package."""
+    file = Path(path)
+    return f"{file.parent.name}/{file.name}" if file.stem == "__init__" else file.name
 
 
 def local_sources(name: str, path: Path, root: Path) -> Sources:
@@ -107,7 +108,7 @@ def imported_modules(name: str, source: Source) -> Iterator[str]:
     own_parts = name.split(".")
     if source.path.endswith("__init__.py"):
         own_parts.append("__init__")
-    for imported in parse(source).imports:
+    for imported in _imports_of(source):
         parent = own_parts[: -imported.level] if imported.level else []
         parts = parent + imported.name.split(".")
         yield from (".".join(parts[:end]) for end in range(1, len(parts) + 1))
@@ -117,29 +118,41 @@ def read_source(path: Path) -> Source:
     try:
         if path.stat().st_size > MAX_SOURCE_BYTES:
             raise UsageError(f"{path} is larger than the limit of 5 MB for a source file")
-        return Source(str(path), path.read_text(encoding="utf-8-sig"))
+        return Source(str(path), decode_source(path.read_bytes()))
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
+    except (SyntaxError, UnicodeDecodeError):
         raise UsageError(f"{path} is not UTF-8 text; save it as UTF-8") from None
 
 
 @functools.lru_cache(maxsize=1024)
-def parse(source: Source) -> ParsedSource:
+def syntax_tree(source: Source) -> ast.Module:
+    """The tree without its docstrings. It is shared, so it must not be changed."""
     try:
         tree = ast.parse(source.text, source.path)
     except (SyntaxError, ValueError) as error:
         raise UsageError(f"{source.path} is not valid Python: {error}") from None
-    imports: list[Import] = []
     for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
+            node.body = [statement for statement in node.body if not _is_docstring(statement)]
+    return tree
+
+
+@functools.lru_cache(maxsize=1024)
+def tree_digest(tree: ast.Module) -> str:
+    return digest_of(ast.dump(tree))
+
+
+@functools.lru_cache(maxsize=1024)
+def _imports_of(source: Source) -> list[Import]:
+    imports: list[Import] = []
+    for node in ast.walk(syntax_tree(source)):
         if isinstance(node, ast.Import):
             imports += [Import(alias.name, level=0) for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
             prefix = f"{node.module}." if node.module else ""
             imports += [Import(prefix + alias.name, node.level) for alias in node.names]
-        elif isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
-            node.body = [statement for statement in node.body if not _is_docstring(statement)]
-    return ParsedSource(hashlib.sha256(ast.dump(tree).encode()).hexdigest(), imports)
+    return imports
 
 
 def _is_docstring(statement: ast.stmt) -> bool:

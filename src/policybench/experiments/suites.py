@@ -77,6 +77,7 @@ class Suite:
     file: SuiteFile
     entries: list[SuiteEntry]
     presets: list[Preset]
+    paths: list[Path]  # of its own file, and of the presets that this names
 
     def settings(self, entry: SuiteEntry, task: str) -> dict[str, Any]:
         layers = [*(preset.settings for preset in self.presets), self.file.settings]
@@ -101,7 +102,8 @@ def load_suite(name: str | Path, more_presets: Sequence[str] = ()) -> Suite:
         _check_names(file, entries, presets)
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
-    return Suite(path.stem, file, entries, presets)
+    paths = [path, *(find_toml("preset", preset, path.parent) for preset in file.presets)]
+    return Suite(path.stem, file, entries, presets, paths)
 
 
 def _plain_entry(name: str, folder: Path) -> SuiteEntry:

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from policybench.errors import TrainingError, UsageError
-from policybench.training.simulators.recipes import is_installed
+from policybench.experiments.jobs import TaskCode, TaskModule
+from policybench.training.simulators.examination import ENDLESS_TIME_LIMIT
 from policybench.training.spaces import Choices
 from policybench.training.streams import stream
 from policybench.training.tasks import Task
@@ -24,9 +25,13 @@ CONFIRMATIONS = 5
 BLOCKED_SECONDS = 20.0
 
 
-class TaskCode(NamedTuple):
-    source: list[str]  # see sources.task_sources
-    imports: set[str]  # the installed packages that define it
+# The simulators behind those of Gymnasium's tasks that run in the run's own process.
+_SIMULATORS = {"gymnasium.envs.mujoco": "mujoco", "gymnasium.envs.box2d": "Box2D"}
+
+
+class CheckedTask(NamedTuple):
+    code: TaskCode
+    libraries: set[str]  # the installed packages that it imported
 
 
 def allow_local_tasks(task_id: str) -> None:
@@ -50,18 +55,20 @@ def open_task(task_id: str) -> Task:
 
 
 @functools.cache
-def check_task(task_id: str) -> TaskCode:
+def check_task(task_id: str) -> CheckedTask:
     task = open_task(task_id)
     if not task.in_process:
         _check_copies(task)
     for note in _notes(task):
         logging.warning("%s %s", task_id, note)
-    return _code(task)
+    simulators = {name for module, name in _SIMULATORS.items() if task.module.startswith(module)}
+    return CheckedTask(_code(task), {*task.journal.libraries, *simulators})
 
 
 def _notes(task: Task) -> Iterator[str]:
     """What we decided about the task, and its author may not expect."""
-    if task.limit_is_imposed:
+    # A task that was seen to end an episode gets a far higher limit, and hears if it is reached.
+    if task.limit_is_imposed and task.time_limit == ENDLESS_TIME_LIMIT:
         yield (
             "has no max_episode_steps, so an episode that it does not end itself "
             f"is cut at {task.time_limit:,} steps"
@@ -141,16 +148,16 @@ def _play(task: Task, index: int, patience: float | None = None) -> Generator[An
 
 
 def _code(task: Task) -> TaskCode:
-    code = TaskCode([], {"mujoco"} if task.module.startswith("gymnasium.envs.mujoco") else set())
-    for name, path in task.module_files.items():
-        if path is None or is_installed(Path(path)):
-            code.imports.add(name.partition(".")[0])
-            continue
-        file = Path(path)
-        depth = name.count(".") + 1 if file.stem == "__init__" else name.count(".")
-        root = str(file.parents[depth])  # the folder from which the module was imported
-        if not code.source:
-            code.source.append(root)
-        if code.source[0] == root:
-            code.source.append(name)
-    return code
+    modules: dict[str, TaskModule] = {}
+    for path, module in task.journal.modules.items():
+        # A module that was loaded from a path may have been given any name, or a taken one.
+        name = module.name if module.name.endswith(_module_name(path)) else _module_name(path)
+        while name in modules:
+            name += "'"
+        if module.of_task and not task.journal.wrote(path):
+            modules[name] = TaskModule(name, path)
+    return TaskCode(task.id, tuple(modules[name] for name in sorted(modules)))
+
+
+def _module_name(path: str) -> str:
+    return Path(path.removesuffix("/__init__.py")).stem

@@ -12,6 +12,11 @@ from policybench.analysis.reading import read_results
 from policybench.analysis.results import Results
 from policybench.errors import UsageError
 from policybench.regression.checkouts import git
+from policybench.regression.checkouts.coverage import (
+    ChangedFiles,
+    find_changed_files,
+    with_uncovered_files,
+)
 from policybench.regression.checkouts.sequential import judge_in_rounds
 from policybench.regression.checkouts.sides import StoredSide, TrainedSide, suite_of
 from policybench.regression.checkouts.speed import compare_speeds
@@ -45,23 +50,28 @@ def regress(request: RegressRequest) -> int:
     origin = _find_base(request.base)
     suite = request.suite or suite_of(origin if isinstance(origin, Results) else None)
     selection = SuiteSelection(suite, request.algorithms, request.tasks)
+    changed = _changed_files(origin, root, request)
 
     # SIGTERM now acts like Ctrl-C: it leaves the `with` below, which stops both sides' trainers.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
         open_tree("working tree", root, root, selection) as working_tree,
-        _open_base(origin, root, selection, request.workers) as base,
+        _open_base(origin, root, selection, request.workers, changed) as base,
     ):
-        candidate = TrainedSide(working_tree, root / CACHE, request.workers)
+        candidate = TrainedSide(working_tree, root / CACHE, request.workers, changed)
         if set(base.keys).isdisjoint(candidate.keys):
             raise UsageError(
                 f"{request.base} has none of the algorithms and tasks of the suite {suite}; "
                 "choose another with --suite"
             )
+        if isinstance(base, TrainedSide):
+            base.keep_apart_from(candidate)
         random_scores = load_random_scores({key.task for key in base.keys}, request.anchors)
         judgement = judge_in_rounds(
             base, candidate, random_scores, request.margin, request.max_seeds
         )
+        used = candidate.used_files | (base.used_files if isinstance(base, TrainedSide) else set())
+        judgement = with_uncovered_files(judgement, changed, used)
         speeds = []
         if isinstance(base, TrainedSide) and judgement.verdict != RegressionVerdict.REGRESSED:
             speeds = compare_speeds(judgement, base.tree, working_tree)
@@ -87,9 +97,24 @@ def _find_base(name: str) -> str | Results:
     return read_results([Path(name)])
 
 
+def _changed_files(origin: str | Results, root: Path, request: RegressRequest) -> ChangedFiles:
+    """Stored results name no commit, so against them the uncommitted changes are taken."""
+    ours = [request.out, *filter(None, [request.anchors])]
+    if isinstance(origin, str):
+        return find_changed_files(origin, root, ours)
+    head = git.find_commit("HEAD")
+    return (
+        find_changed_files(head, root, [*ours, Path(request.base)]) if head else ChangedFiles(root)
+    )
+
+
 @contextmanager
 def _open_base(
-    origin: str | Results, root: Path, selection: SuiteSelection, workers: int | None
+    origin: str | Results,
+    root: Path,
+    selection: SuiteSelection,
+    workers: int | None,
+    changed: ChangedFiles,
 ) -> Iterator[TrainedSide | StoredSide]:
     if isinstance(origin, Results):
         yield StoredSide(origin, selection)
@@ -98,4 +123,4 @@ def _open_base(
         folder = Path(scratch).resolve() / "base"
         export_tree(origin, root, folder, selection.suite)
         with open_tree("base", folder, root, selection) as tree:
-            yield TrainedSide(tree, root / CACHE, workers)
+            yield TrainedSide(tree, root / CACHE, workers, changed)

@@ -6,9 +6,9 @@ method of `_Trainer` under the key "do", and its other keys are that method's ar
 holds "format", and either what the method returned or "error".
 
 The other end, checkouts/trees.py, may belong to an earlier or a later commit. So this module's
-path, the name `serve`, and the names of the methods and of their arguments must not change. Any
-change to the messages needs a new format number, and commits of different formats cannot be
-compared.
+path, the name `serve`, and the names of the methods and of their arguments must not change. A reply
+may gain keys, which the other end must do without. Any other change to the messages needs a new
+format number, and commits of different formats cannot be compared.
 """
 
 import json
@@ -24,8 +24,8 @@ from typing import Any
 
 from policybench.errors import UsageError
 from policybench.experiments import loading, sources
-from policybench.experiments.identity import fingerprint
-from policybench.experiments.jobs import Job
+from policybench.experiments.identity import fingerprint, fingerprinted_files
+from policybench.experiments.jobs import Job, TaskCode
 from policybench.experiments.planning import SuiteOptions, plan_suite
 from policybench.experiments.suites import load_suite
 from policybench.running import execution
@@ -64,9 +64,15 @@ class _Trainer:
 
     def plan(self, suite: str, algorithms: list[str], tasks: list[str] | None) -> dict[str, Any]:
         """Describe the cells of a suite. This must be the first request."""
-        jobs = plan_suite(load_suite(suite), SuiteOptions(algorithms, tasks, seeds=1))
+        loaded = load_suite(suite)
+        jobs = plan_suite(loaded, SuiteOptions(algorithms, tasks, seeds=1))
         self._first_jobs = {(job.label, job.task): job for job in jobs}
-        return {"runner": _runner_fingerprint(), "cells": [_describe(job) for job in jobs]}
+        own_algorithms = {Path(job.algorithm) for job in jobs if job.has_own_algorithm}
+        return {
+            "runner": _runner_fingerprint(),
+            "cells": [_describe(job) for job in jobs],
+            "suite_files": [str(path.resolve()) for path in (*loaded.paths, *own_algorithms)],
+        }
 
     def train(
         self, keys: list[list[str]], offsets: list[int], results: str, workers: int | None
@@ -108,14 +114,19 @@ def _runner_fingerprint() -> str:
     for module in (checkpoints, execution, loading, run_tables):
         path = Path(str(module.__file__))
         found[module.__name__] = sources.Source(str(path), path.read_text(encoding="utf-8"))
-    return fingerprint(found, [])
+    return fingerprint(found, TaskCode())
 
 
 def _describe(job: Job) -> dict[str, Any]:
-    """A cell's key, its experiment, and the paths of the user's own code that it runs."""
-    # A built-in algorithm has a name in place of a path, and an installed task has no folder.
-    paths = [job.algorithm] if Path(job.algorithm).is_absolute() else []
-    if job.task_source:
-        task_folder, *_modules = job.task_source
-        paths.append(task_folder)
-    return {"key": [job.label, job.task], "experiment": job.experiment, "paths": paths}
+    """A cell's key and experiment, the paths of the user's own code, and all files known so far."""
+    paths = [job.algorithm] if job.has_own_algorithm else []
+    paths += [module.path for module in job.task_code.modules]
+    inputs = job.inputs_in(job.journal, sys.path)
+    return {
+        "key": [job.label, job.task],
+        "experiment": job.experiment,
+        "paths": paths,
+        "files": [*fingerprinted_files(job.sources, job.task_code), *inputs.paths],
+        # Any other cell may read something late in training that planning did not show.
+        "built_in": not job.has_own_algorithm and not paths and not inputs.items,
+    }

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from policybench.experiments import sources
-from policybench.experiments.identity import is_stale
+from policybench.experiments.changes import InputCheck, changed_experiment
 from policybench.experiments.loading import config_values, load_algorithm, make_config
 from policybench.experiments.task_checks import check_task
 from policybench.reproduction.claims import Claim, ClaimEntry
 from policybench.reproduction.verdicts import ClaimVerdict, ScoreComparison, compare_scores
-from policybench.storage.records import Provenance, Status
+from policybench.storage.records import Provenance, RunRecord, Status
 from policybench.storage.run_results import CURVE_COLUMNS, RunResult
 
 
@@ -24,7 +24,7 @@ class ClaimJudgement:
     comparison: ScoreComparison | None = None
     reason: str = ""  # why the claim is "not run" although it has stored runs
     failed: bool = False  # whether the training of one of its runs failed
-    stale: bool = False  # whether the code or libraries have changed since the runs were made
+    stale: bool = False  # whether the code, data or libraries have changed since the runs were made
 
     @property
     def records(self) -> list[Provenance]:
@@ -64,7 +64,12 @@ def judge(claim: Claim, stored: Sequence[RunResult]) -> ClaimJudgement:
     scores = [_score(run, entry) for run in runs]
     provenance = runs[0].provenance  # all the runs are of one experiment, so any of them will do
     assert provenance is not None
-    stale = is_stale(provenance, claim.algorithm, check_task(entry.task).source)
+    changes = changed_experiment(provenance, claim.algorithm, check_task(entry.task).code, {})
+    check = InputCheck()
+    for run in runs:
+        if isinstance(run.provenance, RunRecord):  # saved tables do not list a run's inputs
+            changes += check.changes(run.provenance.inputs, run.provenance.folders)
+    stale = bool(changes)
     return ClaimJudgement(claim, runs, scores, compare_scores(scores, entry.published), stale=stale)
 
 

@@ -8,7 +8,7 @@ from policybench.experiments.planning import plan
 from policybench.files import relative_if_inside
 from policybench.reproduction.claims import Claim, rough
 from policybench.running.runner import run_jobs
-from policybench.storage.run_folders import folder_of, is_complete
+from policybench.storage.run_folders import folder_of, is_complete, prepare_experiments
 
 
 def train_claims(
@@ -16,6 +16,7 @@ def train_claims(
 ) -> list[Job]:
     """Train the runs that are not complete yet. Returns the jobs that failed."""
     jobs = [job for claim in claims for job in _plan_claim(claim, claims_file)]
+    prepare_experiments(jobs, results)
     print(_cost_statement(claims, jobs, results), flush=True)
     return run_jobs(jobs, results, workers)
 

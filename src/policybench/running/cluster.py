@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 from filelock import BaseFileLock, Timeout
 
 from policybench.errors import UsageError
+from policybench.experiments.changes import InputCheck, in_brief
 from policybench.experiments.jobs import Job
 from policybench.files import replacing
 from policybench.running import mirror, remote
@@ -125,7 +126,7 @@ class _Dispatcher:
             return JobOutcome(Ending.BUSY)
         key = new_task_key()
         placement = {"key": key, "workers": [worker]}
-        if not run_folders.is_complete(folder):
+        if not run_folders.is_reusable(job, folder, InputCheck(follow_search_path=True)):
             write_record(folder, RunRecord(status=Status.RUNNING, step=0, **description_of(job)))
             future = self._client.submit(remote.train, job, self._execution, key, **placement)
         elif mirror.needs_mirroring(folder, self._execution):
@@ -192,7 +193,7 @@ class _Dispatcher:
 
     def _store(self, job: Job, result: remote.RemoteResult) -> JobOutcome:
         """Write the files that came back into the run's folder here."""
-        folder = folder_of(job, self._results)
+        folder, result = folder_of(job, self._results), _failed_if_inputs_differ(job, result)
         try:
             for name, content in result.files.items():
                 if Path(name).is_absolute() or ".." in Path(name).parts:
@@ -212,3 +213,17 @@ class _Dispatcher:
         """Closing the client then cancels our tasks, and their runs save and stop."""
         for submitted in self._submitted.values():
             submitted.lock.release()
+
+
+def _failed_if_inputs_differ(job: Job, result: remote.RemoteResult) -> remote.RemoteResult:
+    """A worker is accepted for what planning read. What its run read later is compared here."""
+    record = result.record
+    if record is None or record.inputs is None or record.status != Status.COMPLETE:
+        return result
+    inputs = record.inputs.for_another_machine()
+    changes = InputCheck(follow_search_path=True).changes(inputs, job.folders)
+    if not changes:
+        return result
+    error = f"its worker differs from this machine in {in_brief(changes)}"
+    failed = replace(record, status=Status.FAILED, error=error, inputs=None)
+    return remote.RemoteResult(JobOutcome(Ending.FAILED, error), failed, result.files)

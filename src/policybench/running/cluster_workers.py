@@ -1,6 +1,7 @@
 """What we know of a Dask cluster's workers, and how we ask an adaptive cluster for more."""
 
 import logging
+import sys
 import uuid
 from typing import Any
 
@@ -21,7 +22,10 @@ class ClusterWorkers:
     def __init__(self, client: Any, jobs: list[Job], execution: Execution) -> None:
         self.threads: dict[str, int] = {}  # of each accepted worker that is connected
         self._client, self._execution = client, execution
-        self._one_job_per_experiment = list({job.experiment: job for job in jobs}.values())
+        self._one_job_per_experiment = [
+            remote.PlannedJob(job, job.inputs_in(job.journal, sys.path).for_another_machine())
+            for job in {job.experiment: job for job in jobs}.values()
+        ]
         self._refusals: dict[str, str | None] = {}  # by worker; None for one that is accepted
         self._ever_accepted = False
         self._said_waiting = False

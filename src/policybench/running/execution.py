@@ -11,16 +11,17 @@ from typing import Any
 from filelock import Timeout
 
 from policybench.errors import TrainingError, UsageError
-from policybench.experiments.identity import what_changed
+from policybench.experiments.changes import InputCheck, changed_installation, in_brief
 from policybench.experiments.jobs import SETUP, Job
 from policybench.experiments.loading import load_algorithm, make_config
-from policybench.experiments.task_checks import allow_local_tasks
 from policybench.running.hardware import this_machine
+from policybench.running.input_tracking import InputTracker
 from policybench.running.messages import Advice, Ending, Execution, JobOutcome, Progress
 from policybench.running.mirror import Mirror, mirror_complete_run
 from policybench.storage import checkpoints, run_folders
 from policybench.storage.policy_files import save_policy
 from policybench.storage.records import (
+    LOCAL_FIELDS,
     RunRecord,
     Status,
     Timing,
@@ -63,10 +64,16 @@ def _refuse_another_run(job: Job, folder: Path) -> None:
         differing = [
             name
             for name, value in description_of(job).items()
-            if getattr(found, name) != value and name not in ("experiment", "context")
+            if getattr(found, name) != value
+            and name not in ("experiment", "context", *LOCAL_FIELDS)
         ]
+    elif found and run_folders.is_complete(folder):
+        differing = InputCheck(follow_search_path=True).changes(found.inputs, job.folders)
+    else:
+        return
+    if differing or found.experiment != job.experiment:
         raise UsageError(
-            f"{folder} holds a different run (it differs in {', '.join(differing)}); "
+            f"{folder} holds a different run (it differs in {in_brief(differing)}); "
             "choose another folder"
         )
 
@@ -92,6 +99,7 @@ class _Attempt(Keeper):
         self._advice: list[Advice] = []
         self._has_saved = False
         self._run: Run | None = None
+        self._tracker = InputTracker(job)
         self._mirror = Mirror(job, folder, execution)
         self._saved_at = self._reported_at = time.monotonic()
         # When the run began, on each clock. Resuming moves these back by the time spent earlier.
@@ -137,17 +145,18 @@ class _Attempt(Keeper):
 
     def _train(self) -> Run:
         job = self._job
-        if change := what_changed(job.code, job.versions, job.sources, job.task_source):
-            raise TrainingError(f"this installation changed after the run was planned: {change}")
-        allow_local_tasks(job.task)
-        module = load_algorithm(job.sources)
+        if changes := in_brief(changed_installation(job)):
+            raise TrainingError(f"after the run was planned, there were changes to {changes}")
         setup = Setup(seed=job.seed, **{name: getattr(job, name) for name in SETUP})
-        self._run = Run(setup, self)
-        self._run.execute(module.train, make_config(module, job.settings, job.label))
+        with self._tracker.tracking():
+            module = load_algorithm(job.sources)
+            self._run = Run(setup, self)
+            self._run.execute(module.train, make_config(module, job.settings, job.label))
         return self._run
 
     def before_first_iteration(self, run: Run) -> None:
         if saved := checkpoints.load(self._folder, self._job):
+            self._tracker.resume(saved["inputs"])
             run.load_state_dict(saved["run"])
             self._cpu_start -= saved["cpu_seconds"]
             self._wall_start -= saved["wall_seconds"]
@@ -181,7 +190,7 @@ class _Attempt(Keeper):
         spent = {"cpu_seconds": timing.cpu_seconds, "wall_seconds": timing.wall_seconds}
         try:
             if state := self._state_of(run):
-                content = {"run": state, **spent}
+                content = {"run": state, "inputs": self._tracker.save(), **spent}
                 checkpoints.save(self._folder, self._job, content, try_loading=not self._has_saved)
                 self._has_saved = True
             write_tables(self._folder, run)
@@ -210,7 +219,7 @@ class _Attempt(Keeper):
         )
 
     def _write_record(self, status: Status, error: str | None = None) -> None:
-        run = self._run
+        run, inputs = self._run, self._tracker.inputs()
         record = RunRecord(
             status=status,
             error=error,
@@ -219,6 +228,8 @@ class _Attempt(Keeper):
             fallbacks=run.fallbacks if run else [],
             hardware=this_machine(),
             timing=self._timing(),
+            inputs=inputs,
+            data=inputs.shared_digest,
             **description_of(self._job),
         )
         write_record(self._folder, record)

@@ -9,7 +9,7 @@ from policybench.running.messages import Ending, Execution
 from policybench.running.progress import Display, say_failed, say_stopped
 from policybench.running.signals import stop_requests
 from policybench.storage.records import RECORD, read_record
-from policybench.storage.run_folders import CHECKPOINT, OUTPUTS, folder_of, mark_current
+from policybench.storage.run_folders import CHECKPOINT, OUTPUTS, folder_of, prepare_experiments
 
 DEFAULT_RESULTS = Path("results/runs/train")
 
@@ -18,7 +18,7 @@ def train_in_foreground(job: Job, out: Path | None, execution: Execution) -> int
     """Train into `out`, or else into the default results folder. Returns the exit code."""
     if out is None:
         folder = folder_of(job, DEFAULT_RESULTS)
-        mark_current(folder.parent)
+        prepare_experiments([job], DEFAULT_RESULTS)
     else:
         folder = out
         _refuse_other_files(folder)

@@ -136,13 +136,16 @@ class _Server:
 
 def _preload() -> None:
     """Import what every run needs. This also keeps later edits of the harness out of the runs."""
-    from policybench.experiments import identity
+    from policybench.experiments import identity, versions
+    from policybench.experiments.jobs import TaskCode
 
     harness = identity.harness_sources()
     others = ("policybench.running.worker", "scipy.linalg", "gymnasium.envs.classic_control")
     for module in (*harness, *others):
-        importlib.import_module(module.removesuffix(".__init__"))
-    identity.fingerprint(harness, [])  # parses the harness once, instead of once in each run
+        importlib.import_module(module)
+    # These are slow the first time, which is now instead of in each run.
+    identity.fingerprint(harness, TaskCode())
+    versions.versions_for(["mujoco"])
 
 
 if __name__ == "__main__":

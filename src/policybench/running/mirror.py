@@ -22,7 +22,7 @@ from policybench.experiments.jobs import Job
 from policybench.files import write_text
 from policybench.running.messages import Ending, Execution
 from policybench.running.signals import GRACE_SECONDS
-from policybench.storage.records import FORMAT, description_of, read_versioned_json
+from policybench.storage.records import FORMAT, LOCAL_FIELDS, description_of, read_versioned_json
 
 # These lie in a run's folder.
 WANDB_FOLDER = "wandb"
@@ -34,7 +34,7 @@ MIRRORED_TABLES = ("metrics.csv", "evaluations.csv")
 DEFAULT_PROJECT = "policybench"
 FINISH_SECONDS = 60  # how long wandb may take over the rest of a run that has ended
 # These fields of a record can hold paths of this machine.
-PRIVATE_FIELDS = ("algorithm", "task_source", "context")
+PRIVATE_FIELDS = ("algorithm", "context", *LOCAL_FIELDS)
 
 Rows = list[dict[str, float]]
 

@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 
 from filelock import Timeout
 
-from policybench.experiments.identity import what_changed
+from policybench.experiments.changes import InputCheck, changed_installation, in_brief
+from policybench.experiments.inputs import RunInputs
 from policybench.experiments.jobs import Job
 from policybench.paths import cache_folder
 from policybench.running import mirror
@@ -34,16 +35,23 @@ class RemoteResult(NamedTuple):
     files: dict[str, bytes]  # the run's other files, by their paths in its folder
 
 
-async def refusal(jobs: Sequence[Job], execution: Execution) -> str | None:
+class PlannedJob(NamedTuple):
+    job: Job
+    inputs: RunInputs  # what planning read, as it is on the user's machine
+
+
+async def refusal(jobs: Sequence[PlannedJob], execution: Execution) -> str | None:
     """The reason why this worker would not do what the jobs describe, if there is one."""
     # Dask calls this in the worker's event loop, which must go on serving the scheduler.
     return await asyncio.to_thread(_refusal, jobs, execution)
 
 
-def _refusal(jobs: Sequence[Job], execution: Execution) -> str | None:
-    for job in jobs:
-        if change := what_changed(job.code, job.versions, job.sources, job.task_source):
-            return change
+def _refusal(jobs: Sequence[PlannedJob], execution: Execution) -> str | None:
+    check = InputCheck(follow_search_path=True)
+    for job, inputs in jobs:
+        changes = changed_installation(job) or check.changes(inputs, inputs.folders)
+        if changes:
+            return f"it differs from this machine in {in_brief(changes)}"
         if job.compiled and not shutil.which(os.environ.get("CXX", "c++").split()[0]):
             return "it has no C++ compiler; install one, or use --no-compile"
     problem = login_problem(execution)
@@ -56,6 +64,7 @@ def train(job: Job, execution: Execution, task_key: str) -> RemoteResult:
     The run's folder is in the cache, so any worker that shares the cache can resume it.
     """
     folder = cache_folder().absolute() / "runs" / f"{job.experiment}-{job.seed}"
+    _discard_if_stale(job, folder)
     outcome = _train_while_wanted(job, folder, execution, task_key)
     if outcome.ending in (Ending.BUSY, Ending.INTERRUPTED):
         return RemoteResult(outcome, None, {})
@@ -84,6 +93,14 @@ def mirror_only(job: Job, execution: Execution, files: dict[str, bytes]) -> Remo
 
 def read_files(folder: Path, paths: Iterable[Path]) -> dict[str, bytes]:
     return {str(path.relative_to(folder)): path.read_bytes() for path in paths if path.exists()}
+
+
+def _discard_if_stale(job: Job, folder: Path) -> None:
+    """A complete run that nobody fetched stays in the cache, while its inputs may change."""
+    if run_folders.is_complete(folder):
+        with suppress(Timeout, OSError), run_folders.lock(folder):
+            if not run_folders.is_reusable(job, folder, InputCheck(follow_search_path=True)):
+                shutil.rmtree(folder)
 
 
 def _train_while_wanted(job: Job, folder: Path, execution: Execution, task_key: str) -> JobOutcome:

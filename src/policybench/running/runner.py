@@ -9,6 +9,7 @@ from threading import Event
 
 from filelock import Timeout
 
+from policybench.experiments.changes import InputCheck
 from policybench.experiments.jobs import Job
 from policybench.running.local import available_cores, run_locally
 from policybench.running.messages import Ending, Execution, JobOutcome, News
@@ -17,7 +18,7 @@ from policybench.running.progress import Display, say_failed, say_stopped
 from policybench.running.signals import stop_requests
 from policybench.storage import run_folders
 from policybench.storage.records import RunRecord, Status, description_of, read_record, write_record
-from policybench.storage.run_folders import StoredRun, folder_of
+from policybench.storage.run_folders import folder_of
 
 # Given jobs, a results folder, a number of workers, options and a stop signal, it trains the jobs.
 Backend = Callable[[list[Job], Path, int, Execution, Event], Generator[News, None, None]]
@@ -35,12 +36,12 @@ def run_jobs(
     After Ctrl-C or SIGTERM it waits for the runs to save, and then raises KeyboardInterrupt.
     """
     workers, execution = workers or available_cores(), execution or Execution()
-    for experiment in dict.fromkeys(folder_of(job, results).parent for job in jobs):
-        run_folders.mark_current(experiment)
+    run_folders.prepare_experiments(jobs, results)
     done: list[Job] = []
     todo: list[Job] = []
+    check = InputCheck(follow_search_path=True)
     for job in jobs:
-        (done if _reuse(job, folder_of(job, results)) else todo).append(job)
+        (done if _reuse(job, folder_of(job, results), check) else todo).append(job)
     # All first seeds go first. That gives an early estimate of the time left, and after an
     # interruption there is a result for every algorithm and task.
     todo.sort(key=lambda job: job.seed)
@@ -72,13 +73,13 @@ def run_jobs(
     return [job for job, _ in failures]
 
 
-def _reuse(job: Job, folder: Path) -> bool:
-    """Keep a complete run, and return whether there is one.
+def _reuse(job: Job, folder: Path, check: InputCheck) -> bool:
+    """Keep a complete run whose inputs are unchanged, and return whether there is one.
 
     Its record is updated, because its suite or the path of its algorithm may have changed.
     """
     record = read_record(folder)
-    if record is None or StoredRun(folder, record).status != Status.COMPLETE:
+    if record is None or not run_folders.is_reusable(job, folder, check):
         return False
     (folder / run_folders.CHECKPOINT).unlink(missing_ok=True)  # left by a kill at the very end
     # The record keeps the command that trained the run, whichever command asks for it now.

@@ -30,8 +30,11 @@ def work(assignment: Assignment, server: Connection) -> None:
         threading.Thread(target=stop_when_told, daemon=True).start()
         with suppress(OSError):  # `execute` reports a folder that cannot be written
             _send_output_to_log(assignment.folder)
+        folder, (working_directory, *_) = assignment.folder.absolute(), assignment.job.folders
+        with suppress(OSError):  # so that a relative path means the same on a cluster's worker
+            os.chdir(working_directory)
         try:
-            outcome = execute(assignment.job, assignment.folder, assignment.execution, stop, report)
+            outcome = execute(assignment.job, folder, assignment.execution, stop, report)
         except UsageError as error:
             outcome = JobOutcome(Ending.FAILED, str(error))
     with suppress(OSError):  # now, because the server kills a process that is slow to exit

@@ -86,6 +86,8 @@ def _experiment_entry(run: RunResult) -> dict[str, Any]:
     if run.provenance:
         whole = as_json(run.provenance)
         record = without_paths({key: whole[key] for key in SHARED_KEYS})
+        if record["data"] is None:
+            del record["data"]
     return {"algorithm": run.algorithm, "task": run.task, "returns": run.returns, "record": record}
 
 

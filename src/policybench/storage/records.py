@@ -9,11 +9,14 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from policybench.errors import UsageError
-from policybench.experiments.jobs import Job, RunDescription
+from policybench.experiments.inputs import RunInputs
+from policybench.experiments.jobs import Job, RunDescription, TaskCode
 from policybench.files import write_text
 
 FORMAT = 1
 RECORD = "run.json"
+# The fields that a job hands to its record, and that have a meaning only on this machine.
+LOCAL_FIELDS = ("task_code", "code_digests", "folders")
 
 
 class Status(StrEnum):
@@ -53,6 +56,7 @@ class Provenance(RunDescription):
     time_limit: int | None = None
     hardware: Hardware | None = None
     timing: Timing | None = None
+    data: str | None = None  # see RunInputs.shared_digest
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +65,11 @@ class RunRecord(Provenance):
     step: int  # how far training has come
     error: str | None = None
     fallbacks: list[str] = field(default_factory=list)  # why a compiled update ran plain
-    task_source: list[str]
+    # These are as in `Job`. An older record lacks them.
+    task_code: TaskCode = field(default_factory=TaskCode)
+    code_digests: dict[str, str] = field(default_factory=dict)
+    folders: tuple[str, ...] = ()
+    inputs: RunInputs | None = None  # what the run has read so far
 
 
 _RECORD_TYPE = TypeAdapter(RunRecord)
@@ -69,7 +77,7 @@ _RECORD_TYPE = TypeAdapter(RunRecord)
 
 def description_of(job: Job) -> dict[str, Any]:
     """The fields of a `RunRecord` that the job decides, as keyword arguments."""
-    names = [*(each.name for each in fields(RunDescription)), "experiment", "task_source"]
+    names = [*(each.name for each in fields(RunDescription)), "experiment", *LOCAL_FIELDS]
     return {name: getattr(job, name) for name in names}
 
 
@@ -81,6 +89,7 @@ def as_json(provenance: Provenance) -> dict[str, Any]:
 
 def write_record(folder: Path, record: RunRecord) -> None:
     content = {"format": FORMAT, "status": record.status} | as_json(record)
+    content["task_source"] = []  # unused, but `regress` in an older checkout requires the key
     write_text(folder / RECORD, json.dumps(content, indent=2) + "\n")
 
 

@@ -1,19 +1,22 @@
 """The folders that hold runs: their layout, their locks, and how to find the runs in them.
 
 RESULTS/ALGORITHM/TASK/current.json names the experiment that was last asked for, and
-RESULTS/ALGORITHM/TASK/EXPERIMENT/seed-N/ holds one run.
+RESULTS/ALGORITHM/TASK/EXPERIMENT/seed-N/ holds one run. A run whose inputs have changed waits in
+EXPERIMENT-INPUTS/seed-N/, in case the change is undone.
 """
 
 import functools
 import json
 import os
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from policybench.experiments.identity import is_stale
+from policybench.experiments.changes import InputCheck, changed_experiment
 from policybench.experiments.jobs import Job
 from policybench.files import safe_name, write_text
 from policybench.storage.records import (
@@ -24,6 +27,7 @@ from policybench.storage.records import (
     read_record,
     read_versioned_json,
 )
+from policybench.training.inputs.contents import digest_of
 
 LOG = "log.txt"
 CHECKPOINT = "checkpoint.pt"
@@ -43,6 +47,47 @@ def lock(folder: Path) -> FileLock:
 
 def is_complete(folder: Path) -> bool:
     return StoredRun(folder, read_record(folder)).status == Status.COMPLETE
+
+
+def is_reusable(job: Job, folder: Path, check: InputCheck) -> bool:
+    """Whether the folder holds a complete run, all of whose inputs are unchanged."""
+    record = read_record(folder)
+    if record is None or StoredRun(folder, record).status != Status.COMPLETE:
+        return False
+    return not check.changes(record.inputs, job.folders)
+
+
+def prepare_experiments(jobs: Iterable[Job], results: Path) -> None:
+    """Make the jobs' experiments current, and leave in their folders only runs that are valid.
+
+    This covers every seed, so that no experiment mixes runs from before and after a change.
+    """
+    check = InputCheck(follow_search_path=True)
+    for experiment, job in {folder_of(job, results).parent: job for job in jobs}.items():
+        mark_current(experiment)
+        for folder in list(experiment.glob("seed-*")):
+            record = read_record(folder)
+            if record and check.changes(record.inputs, job.folders):
+                aside = f"{experiment.name}-{digest_of(record.inputs)[:8]}"
+                _move(folder, experiment.with_name(aside) / folder.name)
+        for folder in sorted(experiment.parent.glob(f"{experiment.name}-*/seed-*")):
+            record = read_record(folder)
+            if record and not check.changes(record.inputs, job.folders):
+                _move(folder, experiment / folder.name)
+                with suppress(OSError):  # other seeds are still there
+                    folder.parent.rmdir()
+
+
+def _move(folder: Path, target: Path) -> None:
+    """Move a run that is not training. Of two runs with equal inputs, a complete one is kept."""
+    with suppress(Timeout, FileNotFoundError), lock(folder):  # another command may be at work
+        target.mkdir(parents=True, exist_ok=True)
+        with lock(target):
+            if is_complete(target):
+                shutil.rmtree(folder)
+            else:
+                shutil.rmtree(target)
+                folder.rename(target)
 
 
 def mark_current(experiment_folder: Path) -> None:
@@ -71,10 +116,12 @@ class StoredRun:
             return Status.INTERRUPTED  # it was killed before it could say so
         return self.record.status
 
-    @property
-    def stale(self) -> bool:
-        record = self.record
-        return record is not None and is_stale(record, record.algorithm, record.task_source)
+    def changes(self, check: InputCheck) -> list[str]:
+        """What has changed since the run was made. If anything has, the run is stale."""
+        if (run := self.record) is None:
+            return []
+        code = changed_experiment(run, run.algorithm, run.task_code, run.code_digests)
+        return list(dict.fromkeys([*code, *check.changes(run.inputs, run.folders)]))
 
     def _has_outputs(self, budget: int) -> bool:
         try:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import mujoco
 
 from policybench.errors import UsageError
+from policybench.training.inputs.journal import Journal, collecting, report
 from policybench.training.simulators import examination, recipes, wrapper_trials
 from policybench.training.simulators.examination import TaskFacts
 from policybench.training.simulators.host import quieten_mujoco
@@ -48,13 +49,14 @@ class Task:
         try:
             if self.in_process:
                 with make(task_id) as env:
-                    facts = examination.examine(env, task_id)
+                    facts, self.journal = examination.examine(env), Journal()
             else:
-                facts, self._recipe, self._surroundings = _examined(task_id)
+                facts, self._recipe, self._surroundings, self.journal = _examined(task_id)
+                report(self.journal)
         except UsageError as error:
             raise UsageError(f"{task_id}: {error}") from error
         self.time_limit, self.limit_is_imposed = facts.time_limit, facts.limit_is_imposed
-        self.module, self.module_files = facts.module, facts.module_files
+        self.module = facts.module
         self.wrapper_roles, self.scored_beneath = facts.roles, facts.scored_beneath
         self.observation_space = build(facts.observation_space)
         self.observation_size = observation_size(self.observation_space)
@@ -102,6 +104,7 @@ class _Examined(NamedTuple):
     facts: TaskFacts
     recipe: Recipe
     surroundings: Surroundings
+    journal: Journal  # of what the task read while it was examined
 
 
 # Planning asks about a task once for each algorithm, and examining it takes a process or more.
@@ -118,8 +121,16 @@ def _examined(task_id: str) -> _Examined:
 
 def _examine(recipe: Recipe, surroundings: Surroundings) -> _Examined:
     settings = _copy_settings(0, "examination", 0)
-    with closing(RemoteSimulator(recipe, surroundings, settings)) as copy:
-        facts, recipe, libraries = copy.apply(examination.examine_in_process)
+    for _ in range(2):
+        with (
+            collecting() as journal,
+            closing(RemoteSimulator(recipe, surroundings, settings)) as copy,
+        ):
+            facts, pinned_recipe, libraries = copy.apply(examination.examine_in_process)
+        # A task that has just filled a cache will act otherwise from now on, so we look again.
+        if not journal.written:
+            break
+    recipe = pinned_recipe
     surroundings = replace(surroundings, libraries=libraries)
 
     def trial(past: Past) -> dict[str, Response]:
@@ -128,4 +139,4 @@ def _examine(recipe: Recipe, surroundings: Surroundings) -> _Examined:
 
     if facts.untried_wrappers:
         wrapper_trials.add_roles(facts.roles, trial)
-    return _Examined(facts, recipe, surroundings)
+    return _Examined(facts, recipe, surroundings, journal)

@@ -19,7 +19,9 @@ class Scripted:
     def __init__(self, levels, stream):
         self.levels, self.stream, self.asked = levels, stream, []
         self.keys = [CellKey("ppo", task) for task in levels]
-        self.tree = SimpleNamespace(experiments=dict.fromkeys(self.keys, str(stream)))
+        self.tree = SimpleNamespace(
+            experiments=dict.fromkeys(self.keys, str(stream)), built_in=self.keys
+        )
 
     def results(self, keys, seeds):
         self.asked.append((seeds, [task for _, task in keys]))
@@ -78,3 +80,16 @@ def test_stored_results_name_their_suite():
     scripted = Scripted({"A": 1}, stream=0)
     assert suite_of(scripted.results(scripted.keys, 1)) == "mine"
     assert suite_of(None) == "regress"
+
+
+def test_more_seeds_are_advised_only_if_the_stored_base_has_them():
+    def judged(stored_seeds):
+        before = Scripted({"A": 100}, stream=0)
+        selection = SuiteSelection("mine", None, None)
+        base = StoredSide(before.results(before.keys, stored_seeds), selection)
+        return judge_in_rounds(base, Scripted({"A": 100}, 1), {"A": 0}, 0.2, max_seeds=5)
+
+    assert judged(40).seeds_needed == 15
+    few = judged(5)
+    assert few.seeds_needed is None and "none can be added" in few.judgements[0].reason
+    assert not any("--max-seeds" in note for note in few.notes)

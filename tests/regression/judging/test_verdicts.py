@@ -107,6 +107,8 @@ def test_a_baseline_no_better_than_random_is_named():
     judgement = only(runs([20] * 4), runs([20] * 4, stream=1))
     assert judgement.verdict == "inconclusive"
     assert "random policy" in judgement.reason
+    better = only(runs([20] * 4, range(3)), runs([40] * 4, range(3), stream=1))
+    assert "random policy" in better.reason and better.seeds_needed is None
 
 
 def test_one_bad_cell_decides_the_suite():

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from policybench.experiments.changes import InputCheck, in_brief
 from policybench.storage.records import RunRecord, Status
 from policybench.storage.run_folders import find_runs
 from policybench.storage.run_results import NO_CURVE, Floats, RunResult
@@ -11,7 +12,8 @@ from policybench.storage.run_results import NO_CURVE, Floats, RunResult
 
 def read_run_folders(folder: Path) -> tuple[list[RunResult], list[str]]:
     """The runs at any depth that are not superseded, and notes on damaged and stale ones."""
-    runs, notes, stale = [], [], set()
+    runs, notes, check = [], [], InputCheck()
+    stale: dict[str, list[str]] = {}  # the changes, by algorithm
     for stored in find_runs(folder):
         if stored.superseded:
             continue
@@ -20,10 +22,10 @@ def read_run_folders(folder: Path) -> tuple[list[RunResult], list[str]]:
             notes.append(f"The run in {place} is in no score: its run.json is damaged.")
             continue
         runs.append(_read_run(stored.folder, stored.record, stored.status))
-        if stored.stale:
-            stale.add(stored.record.label)
+        if changes := stored.changes(check):
+            stale.setdefault(stored.record.label, []).extend(changes)
     notes += [
-        f"Stale: the code or libraries have changed since runs of {name} were made."
+        f"Stale: since runs of {name} were made, there were changes to {in_brief(stale[name])}."
         for name in sorted(stale)
     ]
     return runs, notes

@@ -1,6 +1,7 @@
 """The calls to git that `regress` makes. None of them changes the repository."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -30,6 +31,35 @@ def export(commit: str, root: Path, folder: Path) -> None:
             raise UsageError(f"git cannot export {commit[:12]}: {message}")
 
 
-def _git(*arguments: str, **environment: str) -> subprocess.CompletedProcess[str]:
-    command = ["git", *arguments]
-    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+def changed_files(commit: str, root: Path) -> list[str]:
+    """The files that differ from a commit, with new ones that git does not ignore."""
+    differing = ["diff", "--name-only", "--no-renames", "-z", commit, "--"]
+    untracked = ["ls-files", "--others", "--exclude-standard", "-z"]
+    names: set[str] = set()
+    for command in (differing, untracked):
+        done = _git("-C", str(root), *command, GIT_OPTIONAL_LOCKS="0")
+        if done.returncode != 0:
+            raise UsageError(f"git cannot list the changed files: {' '.join(done.stderr.split())}")
+        names.update(filter(None, done.stdout.split("\0")))
+    return sorted(names)
+
+
+def text_at(commit: str, name: str, root: Path) -> str | None:
+    done = _git("-C", str(root), "cat-file", "blob", f"{commit}:{name}")
+    return done.stdout if done.returncode == 0 else None
+
+
+def files_with_attribute_unset(attribute: str, names: list[str], root: Path) -> list[str]:
+    done = _git("-C", str(root), "check-attr", "-z", "--stdin", attribute, given="\0".join(names))
+    return re.findall(rf"([^\0]+)\0{attribute}\0unset\0", done.stdout)
+
+
+def _git(*arguments: str, given: str = "", **environment: str) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        ["git", *arguments],
+        env=os.environ | environment,
+        input=given,
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from policybench.regression.checkouts.sides import StoredSide, TrainedSide
 from policybench.regression.judging.cells import CellKey, PairedCell
@@ -54,11 +55,13 @@ def judge_in_rounds(
     tested_cells = len(undecided)
     for seeds, rule in rounds(margin, max_seeds).items():
         latest = [judge_cell(cell, rule, tested_cells) for cell in train_and_pair(undecided, seeds)]
+        if isinstance(base, StoredSide):
+            latest = [_within_stored_seeds(each, base) for each in latest]
         judgements |= {each.key: each for each in latest}
         if any(each.verdict == RegressionVerdict.REGRESSED for each in latest):
             break
         undecided = [each.key for each in latest if _needs_more_seeds(each)]
-        if undecided and seeds == max_seeds:
+        if seeds == max_seeds and any(judgements[key].seeds_needed for key in undecided):
             notes.append(
                 f"Stopped at {max_seeds} seeds. A higher --max-seeds goes on from the cached runs."
             )
@@ -77,6 +80,18 @@ def _judge_without_training(
             yield CellJudgement(key, RegressionVerdict.INCONCLUSIVE, reason)
         elif base.same_experiment(key, candidate):
             yield CellJudgement(key, RegressionVerdict.IDENTICAL, "the change cannot affect it")
+
+
+def _within_stored_seeds(judgement: CellJudgement, base: StoredSide) -> CellJudgement:
+    """Take back the advice to add seeds, if the base does not have that many."""
+    stored = base.seeds_of(judgement.key)
+    if judgement.seeds_needed is None or judgement.seeds_needed <= stored:
+        return judgement
+    reason = (
+        f"the {stored} stored seeds of the base are too few, and none can be added; "
+        "store a baseline with more, or give a commit as --base"
+    )
+    return replace(judgement, reason=reason, seeds_needed=None)
 
 
 def _needs_more_seeds(judgement: CellJudgement) -> bool:

@@ -4,16 +4,20 @@ The candidate is always the working tree. The base can be of either kind.
 """
 
 import filecmp
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from policybench.analysis.reading import read_results
 from policybench.analysis.results import RUN_KEY, Results
+from policybench.errors import UsageError
+from policybench.experiments.changes import present_paths
 from policybench.files import write_text
+from policybench.regression.checkouts.coverage import ChangedFiles
 from policybench.regression.checkouts.trees import SuiteSelection, Tree
 from policybench.regression.judging.cells import CellKey, PairedCell, cell_keys, side_of
 from policybench.regression.judging.verdicts import is_identical
+from policybench.storage.records import read_record
 
 DEFAULT_SUITE = "regress"
 COMPARED_FILES = ("evaluations.csv", "episodes.csv", "policy.pt")
@@ -31,10 +35,19 @@ def suite_of(stored: Results | None) -> str:
 class TrainedSide:
     """A tree that trains seeds as they are asked for. Both trees keep their runs in one cache."""
 
-    def __init__(self, tree: Tree, cache: Path, workers: int | None) -> None:
-        self.tree, self._cache, self._workers = tree, cache, workers
+    def __init__(self, tree: Tree, cache: Path, workers: int | None, changed: ChangedFiles) -> None:
+        self.tree, self._cache, self._workers, self._changed = tree, cache, workers, changed
         self.keys = list(tree.experiments)
         self._folders: dict[CellKey, list[Path]] = {key: [] for key in self.keys}
+        self._caches = dict.fromkeys(self.keys, cache)
+        self.used_files: set[Path] = set()  # by their paths in the working tree
+        self._note_use(tree.suite_files.union(*tree.files.values()))
+
+    def keep_apart_from(self, candidate: "TrainedSide") -> None:
+        """Runs of one experiment can differ in what they read, so each side needs its own."""
+        for key, experiment in self.tree.experiments.items():
+            if experiment == candidate.tree.experiments.get(key):
+                self._caches[key] = self._cache / "base"
 
     def results(self, keys: Sequence[CellKey], seeds: int) -> Results:
         """The first `seeds` runs of each of these cells, trained now where they are missing."""
@@ -43,17 +56,40 @@ class TrainedSide:
         if trained < seeds:
             self._cache.mkdir(parents=True, exist_ok=True)
             write_text(self._cache / ".gitignore", "*\n")
-            new = self.tree.train(keys, range(trained, seeds), self._cache, self._workers)
-            for key in keys:
-                self._folders[key] += new[key]
+            for cache in sorted({self._caches[key] for key in keys}):
+                self._train([key for key in keys if self._caches[key] == cache], trained, seeds)
         return read_results([folder for key in keys for folder in self._folders[key]])
 
+    def _train(self, keys: list[CellKey], start: int, end: int) -> None:
+        new = self.tree.train(keys, range(start, end), self._caches[keys[0]], self._workers)
+        for key in keys:
+            self._folders[key] += new[key]
+            for record in filter(None, map(read_record, new[key])):
+                if record.inputs:
+                    self._note_use(present_paths(record.inputs, record.folders))
+
+    def _note_use(self, files: Iterable[Path]) -> None:
+        root, folder = self._changed.root, self.tree.folder
+        for path in (file.resolve() for file in files):
+            if path.is_relative_to(folder):
+                self.used_files.add(root / path.relative_to(folder))
+            elif any(file.is_relative_to(path) for file in self._changed.every):
+                # Both sides would read the same file, so its change would go unseen.
+                raise UsageError(
+                    f"the base would use the working tree's {path}; keep the suite in the "
+                    "repository, and name files in it by relative paths"
+                )
+
     def same_experiment(self, key: CellKey, candidate: "TrainedSide") -> bool:
-        """Whether both sides would train this cell with the same code and configuration."""
-        return (
-            self.tree.runner_fingerprint == candidate.tree.runner_fingerprint
-            and self.tree.experiments[key] == candidate.tree.experiments[key]
-        )
+        """Whether both sides would train this cell with the same code, data and configuration."""
+        theirs, changed = candidate.tree, self._changed
+        if self.tree.runner_fingerprint != theirs.runner_fingerprint:
+            return False
+        if self.tree.experiments[key] != theirs.experiments[key]:
+            return False
+        # Only training shows all that a user's own code reads.
+        may_be_read = changed.suspects - theirs.suite_files | changed.every & theirs.files[key]
+        return key in theirs.built_in or not may_be_read
 
     def same_runs(self, cell: PairedCell, candidate: "TrainedSide") -> bool:
         """Whether the runs so far have equal evaluations, episodes and weights, byte for byte."""
@@ -77,11 +113,15 @@ class StoredSide:
         runs = self._results.runs.groupby(["algorithm", "task"]).head(seeds)
         return replace(self._results, runs=runs, scores=self._results.scores.merge(runs[RUN_KEY]))
 
+    def seeds_of(self, key: CellKey) -> int:
+        return side_of(self._results, key).judged_runs
+
     def same_experiment(self, key: CellKey, candidate: TrainedSide) -> bool:
         """Whether every stored run of this cell is of the experiment that the candidate plans."""
         records = side_of(self._results, key).runs["provenance"]
         planned = candidate.tree.experiments[key]
-        return all(record and record.experiment == planned for record in records)
+        is_planned = all(record and record.experiment == planned for record in records)
+        return is_planned and key in candidate.tree.built_in  # other cells may read changed data
 
     def same_runs(self, cell: PairedCell, candidate: TrainedSide) -> bool:
         """Whether the scores are identical. A baseline keeps no episodes or weights to compare."""

@@ -17,10 +17,11 @@ from typing import Any
 
 from policybench.errors import UsageError
 from policybench.regression.checkouts import git
+from policybench.regression.checkouts.coverage import HARNESS
 from policybench.regression.judging.cells import CellKey
+from policybench.training.inputs.callers import is_installed, is_standard
 
 FORMAT = 1  # of the trainer's messages
-HARNESS = Path("src/policybench")
 TRAINER = HARNESS / "regression/trainer.py"
 
 
@@ -42,19 +43,26 @@ class RunDuration:
 class Tree:
     """Plans, trains and times runs with the harness, algorithms, suites and presets of one tree."""
 
-    def __init__(self, name: str, trainer: subprocess.Popen[str]) -> None:
-        self.name, self._trainer = name, trainer
+    def __init__(self, name: str, folder: Path, trainer: subprocess.Popen[str]) -> None:
+        self.name, self.folder, self._trainer = name, folder, trainer
         # `plan` fills these in.
         self.runner_fingerprint = ""  # of the code that loads, executes and records a run
         self.experiments: dict[CellKey, str] = {}
-        self.user_code: set[Path] = set()  # the paths of the user's own algorithms and tasks
+        self.files: dict[CellKey, set[Path]] = {}  # those that planning showed each cell to use
+        self.suite_files: set[Path] = set()  # the suite, its presets and its algorithms
+        self.built_in: set[CellKey] = set()  # the cells that run none of the user's own code
 
     def plan(self, suite: str, algorithms: Sequence[str], tasks: Sequence[str] | None) -> None:
         reply = self._ask(do="plan", suite=suite, algorithms=algorithms, tasks=tasks)
         self.runner_fingerprint = reply["runner"]
         for cell in reply["cells"]:
-            self.experiments[CellKey(*cell["key"])] = cell["experiment"]
-            self.user_code.update(map(Path, cell["paths"]))
+            key = CellKey(*cell["key"])
+            self.experiments[key] = cell["experiment"]
+            # An older trainer sends only "paths", in which a task is named by its folder.
+            self.files[key] = {Path(path).resolve() for path in cell.get("files", cell["paths"])}
+            if cell.get("built_in", not cell["paths"]):
+                self.built_in.add(key)
+        self.suite_files = set(map(Path, reply.get("suite_files", ())))
 
     def train(
         self, keys: Sequence[CellKey], offsets: range, cache: Path, workers: int | None
@@ -116,11 +124,9 @@ def open_tree(name: str, folder: Path, root: Path, selection: SuiteSelection) ->
     """
     with suppress(BrokenPipeError), _start_trainer(folder, root) as trainer:
         try:
-            tree = Tree(name, trainer)
+            tree = Tree(name, folder, trainer)
             algorithms = [_name_in_tree(each, root, folder) for each in selection.algorithms or ()]
             tree.plan(_name_in_tree(selection.suite, root, folder), algorithms, selection.tasks)
-            if folder != root:
-                _refuse_code_of_working_tree(tree, root)
             yield tree
         finally:
             trainer.terminate()  # runs that are in progress save their state first
@@ -132,7 +138,7 @@ def _start_trainer(folder: Path, root: Path) -> subprocess.Popen[str]:
     cwd.mkdir(parents=True, exist_ok=True)
     # The tree's own policybench is found first. A user's repository, which has none, gets the
     # installed one.
-    search_path = filter(None, [str(folder / "src"), os.environ.get("PYTHONPATH")])
+    search_path = [str(folder / "src"), *_search_path_in(folder, root)]
     environment = {"PYTHONPATH": os.pathsep.join(search_path), "PYTHONDONTWRITEBYTECODE": "1"}
     return subprocess.Popen(
         [sys.executable, "-c", "from policybench.regression.trainer import serve; serve()"],
@@ -144,14 +150,22 @@ def _start_trainer(folder: Path, root: Path) -> subprocess.Popen[str]:
     )
 
 
-def _refuse_code_of_working_tree(base: Tree, root: Path) -> None:
-    """If both sides ran the same file, a change to that file would go unseen."""
-    for path in base.user_code:
-        if path.is_relative_to(root):
-            raise UsageError(
-                f"the base would run the working tree's {path}; keep the suite in the "
-                "repository, and name files in it by relative paths"
-            )
+def _search_path_in(folder: Path, root: Path) -> Iterator[str]:
+    """PYTHONPATH, and then the editable installations of the repository, in this tree's copy."""
+
+    def in_tree(entry: Path) -> Path:
+        is_ours = entry.is_relative_to(root) and not is_installed(entry) and not is_standard(entry)
+        return folder / entry.relative_to(root) if is_ours else entry
+
+    given = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    yield from (str(in_tree(Path(entry).resolve())) for entry in given)
+    _script_folder, *entries = sys.path
+    installed = [Path(entry).resolve() for entry in entries]
+    for name, module in list(sys.modules.items()):
+        if name.startswith("__editable__"):  # setuptools' finder, which maps packages to folders
+            packages = getattr(module, "MAPPING", {}).items()
+            installed += [Path(path).resolve().parent for name, path in packages if "." not in name]
+    yield from (str(in_tree(entry)) for entry in installed if in_tree(entry) != entry)
 
 
 def _name_in_tree(name: str, root: Path, folder: Path) -> str:

@@ -47,8 +47,9 @@ class CellSide:
         return [provenance for _, provenance in provenances(self.runs)]
 
     @property
-    def experiments(self) -> set[str]:
-        return {record.experiment for record in self.records}
+    def experiments(self) -> set[tuple[str, str | None]]:
+        """The id of each experiment, with the digest of the files that its runs read."""
+        return {(record.experiment, record.data) for record in self.records}
 
 
 @dataclass(frozen=True)

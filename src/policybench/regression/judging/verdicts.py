@@ -42,17 +42,22 @@ class SuiteJudgement:
     margin: float
     judgements: list[CellJudgement]
     notes: list[str] = field(default_factory=list)
+    # Changed files that could matter, and that no cell uses. Any of them rules out a pass.
+    uncovered_files: list[str] = field(default_factory=list)
 
     @property
     def verdict(self) -> RegressionVerdict:
-        """The worst verdict of any cell."""
+        """The worst verdict of any cell, and at best inconclusive if a change is not covered."""
         best_to_worst = list(RegressionVerdict)
-        return max((each.verdict for each in self.judgements), key=best_to_worst.index)
+        verdicts = [each.verdict for each in self.judgements]
+        if self.uncovered_files:
+            verdicts.append(RegressionVerdict.INCONCLUSIVE)
+        return max(verdicts, key=best_to_worst.index)
 
     @property
     def seeds_needed(self) -> int | None:
         """The seeds that would probably settle an inconclusive suite, if it lacks nothing else."""
-        if self.verdict != RegressionVerdict.INCONCLUSIVE:
+        if self.verdict != RegressionVerdict.INCONCLUSIVE or self.uncovered_files:
             return None
         undecided = [each for each in self.judgements if each.verdict == self.verdict]
         counts = [each.seeds_needed for each in undecided if each.seeds_needed]
@@ -125,16 +130,17 @@ def judge_cell(cell: PairedCell, rule: Rule, tested_cells: int) -> CellJudgement
     if cell.random_score is None:
         reason = "a pass needs the task's random score; give it in a file with --anchors"
         return replace(inconclusive, reason=reason)
+    if any(effect.share is None for effect in inconclusive.effects):
+        reason = "the baseline is not clearly better than a random policy; train it for longer"
+        return replace(inconclusive, reason=reason)
     needed = seeds_needed(
         cell.gains(cell.baseline), cell.gains(cell.candidate), rule.margin, tested_cells
     )
-    return replace(inconclusive, reason=_advice(inconclusive.effects, needed), seeds_needed=needed)
+    return replace(inconclusive, reason=_advice(needed), seeds_needed=needed)
 
 
-def _advice(cell_effects: list[Effect], seeds: int | None) -> str:
+def _advice(seeds: int | None) -> str:
     """What the user can do about a cell whose evidence is complete, yet settles nothing."""
-    if any(effect.share is None for effect in cell_effects):
-        return "the baseline is not clearly better than a random policy; train it for longer"
     if seeds:
         return f"about {seeds} seeds on each side would probably settle it"
     return (

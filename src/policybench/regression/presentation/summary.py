@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from policybench.experiments.changes import in_brief
+from policybench.regression.checkouts.coverage import ATTRIBUTE
 from policybench.regression.checkouts.speed import SpeedComparison
 from policybench.regression.judging.effects import Effect
 from policybench.regression.judging.verdicts import CellJudgement, RegressionVerdict, SuiteJudgement
@@ -34,6 +36,12 @@ def summarize(suite: SuiteJudgement, speeds: Sequence[SpeedComparison]) -> Verdi
         if each.verdict in (RegressionVerdict.INCONCLUSIVE, RegressionVerdict.REGRESSED)
     ]
     remarks = [*reasons, *map(_describe_speed, speeds), *suite.notes]
+    if suite.uncovered_files:
+        remarks.append(
+            f"No cell of the suite uses these changed files: {in_brief(suite.uncovered_files)}. "
+            "Choose a suite that uses them with --suite. If a file cannot affect training, add "
+            f"the line `FILE -{ATTRIBUTE}` to .gitattributes."
+        )
     return VerdictSummary(_headline(suite, speeds), _table(suite), caption, remarks)
 
 
@@ -51,6 +59,8 @@ def _headline(suite: SuiteJudgement, speeds: Sequence[SpeedComparison]) -> str:
     worst_first = [verdict for verdict in reversed(RegressionVerdict) if counts[verdict]]
     tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in worst_first)
     headline = f"Verdict: {suite.verdict} (cells: {tally})"
+    if suite.uncovered_files:
+        headline += f"; the suite does not cover {in_brief(suite.uncovered_files)}"
     if suite.seeds_needed:
         headline += f"; about {suite.seeds_needed} seeds on each side would probably settle it"
     if slower := [speed.algorithm for speed in speeds if speed.slowdown]:

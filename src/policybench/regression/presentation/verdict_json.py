@@ -1,4 +1,4 @@
-"""The text of verdict.json. Users' scripts read it, so its keys must not change."""
+"""The text of verdict.json. Users' scripts read it, so no key may be renamed or removed."""
 
 import json
 from collections.abc import Sequence
@@ -21,6 +21,7 @@ def verdict_json(suite: SuiteJudgement, speeds: Sequence[SpeedComparison]) -> st
         "cells": [_cell_record(judgement) for judgement in suite.judgements],
         "slowdown": any(speed.slowdown for speed in speeds) if speeds else None,
         "speeds": [asdict(speed) for speed in speeds],
+        "uncovered_files": suite.uncovered_files,
         "notes": suite.notes,
     }
     return json.dumps(record, indent=1, allow_nan=False)

@@ -51,7 +51,6 @@ class TaskFacts:
     time_limit: int
     limit_is_imposed: bool  # True if the limit is ours, because the task registered none
     module: str  # the one that defines the environment's class
-    module_files: dict[str, str | None]  # of that module, and of the one that the id names
     roles: WrapperRoles
     wrappers: list[str]  # the names of those around the environment, from the inside out
     untried_wrappers: list[str]  # hand-written ones, whose role only a trial can tell
@@ -62,13 +61,12 @@ class TaskFacts:
         return next((name for name in self.wrappers if name in self.roles.above_score), None)
 
 
-def examine(env: Env, task_id: str) -> TaskFacts:
+def examine(env: Env) -> TaskFacts:
     """The facts that can be read without stepping the task."""
     action_codec(env.action_space)  # refuses a space that is not supported
     # `spec` is None if a wrapper could not copy it.
     registered_limit = env.spec.max_episode_steps if env.spec else None
     module = type(env.unwrapped).__module__
-    names = [name for name in (task_id.rpartition(":")[0], module) if name in sys.modules]
     roles, around = wrappers.known_roles(env), wrappers.wrappers_of(env)
     return TaskFacts(
         observation_space=_portable(env.observation_space),
@@ -76,7 +74,6 @@ def examine(env: Env, task_id: str) -> TaskFacts:
         time_limit=registered_limit or ENDLESS_TIME_LIMIT,
         limit_is_imposed=registered_limit is None,
         module=module,
-        module_files={name: getattr(sys.modules[name], "__file__", None) for name in names},
         roles=roles,
         wrappers=[name for name, each in wrappers.named_wrappers(env).items() if each in around],
         untried_wrappers=wrapper_trials.untried(env, roles),
@@ -95,7 +92,7 @@ def _portable(space: spaces.Space[Any]) -> Description:
 def examine_in_process(host: Host) -> tuple[TaskFacts, Recipe, tuple[str, ...]]:
     """The facts, the recipe with its files pinned, and the libraries that copies may share."""
     env = host.simulator.env
-    facts = examine(env, host.recipe.task_id)
+    facts = examine(env)
     _check_interface(env)
     if facts.limit_is_imposed:
         facts = replace(facts, time_limit=_time_limit_for(env))

@@ -12,12 +12,14 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from policybench.errors import TrainingError, UsageError
+from policybench.training.inputs.watching import watching
 from policybench.training.simulators import recipes, seeding
 from policybench.training.simulators.recipes import Recipe
 from policybench.training.simulators.simulator import CopySettings, Simulator, make
@@ -28,7 +30,7 @@ def main(run: Connection) -> None:
     """Answer the run's requests, each of which names a method of `Host`, until it hangs up."""
     sys.argv = ["task"]  # a task that parses the command line finds no arguments
     host = Host()
-    with suppress(EOFError, ConnectionError):
+    with suppress(EOFError, ConnectionError), watching(host.read_source) as watch:
         while True:
             method, arguments = pickle.loads(run.recv_bytes())
             result, failure = None, None
@@ -36,7 +38,7 @@ def main(run: Connection) -> None:
                 result = getattr(host, method)(*arguments)
             except BaseException as error:  # a task may also call `sys.exit`
                 failure = _failure_from(error)
-            run.send_bytes(pickle.dumps((result, failure, time.process_time())))
+            run.send_bytes(pickle.dumps((result, failure, time.process_time(), watch.take_news())))
     host.close()
 
 
@@ -64,6 +66,11 @@ class Host:
         seeding.seed_process(settings.global_seed, "episodes")
         seeding.set_apart(module_generators, settings.global_seed)
         self.simulator = Simulator(self.env, settings)
+
+    def read_source(self, path: Path) -> bytes:
+        """The text that importing this file runs."""
+        pinned = self.recipe.pinned.get(str(path))
+        return pinned.text if pinned else path.read_bytes()
 
     def step(self, action: bytes) -> tuple[Any, ...]:
         """`Simulator.step` with the arrays as bytes, which pickle several times as fast."""

@@ -4,7 +4,6 @@ import importlib
 import marshal
 import pickle
 import sys
-import sysconfig
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from importlib.machinery import PathFinder, SourceFileLoader
@@ -18,8 +17,7 @@ from gymnasium.envs import registration
 from gymnasium.envs.registration import EnvSpec
 
 from policybench.errors import unknown
-
-_STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
+from policybench.training.inputs.callers import is_installed, is_standard
 
 
 class PinnedFile(NamedTuple):
@@ -83,10 +81,6 @@ def _can_be_imported_elsewhere(module: ModuleType) -> bool:
     return isinstance(module.__loader__, SourceFileLoader) or bool(PathFinder.find_spec(package))
 
 
-def is_installed(file: Path) -> bool:
-    return bool({"site-packages", "dist-packages"}.intersection(file.parts))
-
-
 # The rest runs in the task's process.
 
 
@@ -108,7 +102,7 @@ def pin_sources(pinned: dict[str, PinnedFile]) -> None:
 
     def get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
         path = Path(loader.path).absolute()
-        if is_installed(path) or path.is_relative_to(_STANDARD_LIBRARY):
+        if is_installed(path) or is_standard(path):
             return read_code(loader, name)
         if str(path) not in pinned:
             text = path.read_bytes()

@@ -20,6 +20,8 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import numpy as np
 
 from policybench.errors import TrainingError, UsageError
+from policybench.training.inputs.journal import report
+from policybench.training.inputs.watching import report_news
 from policybench.training.simulators import server
 from policybench.training.simulators.host import Host
 from policybench.training.simulators.recipes import Recipe
@@ -191,13 +193,16 @@ class RemoteSimulator:
             self._connection.send_bytes(pickle.dumps((method, arguments)))
             if self._patience is not None and not self._connection.poll(self._patience):
                 raise TimeoutError(f"it gave no answer for {self._patience:.0f} seconds")
-            result, failure, spent = pickle.loads(self._connection.recv_bytes())
+            result, failure, spent, news = pickle.loads(self._connection.recv_bytes())
         except (EOFError, ConnectionError):
             code = self._end_process(at_once=False)
             raise TaskError(f"the task's process died with exit code {code}") from None
         self._awaiting_answer = False
         _task_cpu_seconds += spent - self._cpu_seconds
         self._cpu_seconds = spent
+        if news:
+            report_news()  # the algorithm may have written what the task has just read
+            report(*news)
         if failure:
             error = (UsageError if failure.is_usage_error else TaskError)(failure.message)
             error.add_note(f"In the task's process:\n{failure.traceback}")
