@@ -25,7 +25,7 @@ from policybench.storage.records import read_record
 from policybench.storage.run_folders import find_runs, folder_of
 
 TASKS = """
-import os, subprocess
+import os, subprocess, tempfile
 from multiprocessing import Process
 from pathlib import Path
 import gymnasium, numpy as np
@@ -48,6 +48,7 @@ class Own(CartPoleEnv):
         child = Process(target=Path("forked.txt").read_text)
         child.start()
         child.join()
+        tempfile.TemporaryFile(dir=HERE).close()
         self.steps = 0
 
     def step(self, action):
@@ -62,7 +63,7 @@ class Own(CartPoleEnv):
 gymnasium.register("Own-v0", Own, max_episode_steps=20)
 """
 LATE = """
-        if run.step > 40:
+        if run.step > 20:
             import importlib, os
             importlib.import_module("late_library")
             np.load("prior.npy"), torch.load("teacher.pt"), os.getenv("BONUS")
@@ -136,7 +137,7 @@ def test_every_input_is_seen_and_no_output_is(monkeypatch):
     train(job)
     train(job, "again")  # rewrites every output
     write({"late_task.py": "# A comment.\nA = 1", "notes.txt": "", "levels/notes.md": ""})
-    assert changes_of() == []
+    assert changes_of() == [] and [each.name for each in job.task_code.modules] == ["tasks"]
     assert job_for("mine.py", "tasks:Own-v0", settings={"envs": 1}).experiment == job.experiment
 
     edited = ["late_task.py", "library/late_library.py", "late.txt", "forked.txt", "solver.sh"]
@@ -221,8 +222,8 @@ class StopAfter(Event):
 def test_a_checkpoint_is_not_resumed_across_a_change(edited):
     write(FILES)
     write_algorithm()
-    job = job_for("mine.py", "CartPole-v1", settings={"envs": 2})
-    assert train(job, stop=StopAfter(12)).ending == "interrupted"
+    job = job_for("mine.py", "CartPole-v1", settings={"envs": 4})
+    assert train(job, stop=StopAfter(1)).ending == "interrupted"
     if edited:
         np.save("prior.npy", np.zeros(2))
     notes = train(job).notes

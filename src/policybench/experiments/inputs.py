@@ -80,13 +80,16 @@ def inputs_from(
     code = [*algorithm.values(), *modules.values()]
 
     mentioned = set(journal.mentioned)
-    libraries = {*journal.libraries, *sources.foreign_imports(algorithm)}
+    # No hook sees the import of a library that is loaded already, but the code shows it.
+    by_name = {module.name: modules[path] for path, module in journal.modules.items()}
+    valid = {name: source for name, source in by_name.items() if _is_valid_python(source)}
+    libraries = {*journal.libraries, *sources.foreign_imports(valid | algorithm)}
     if journal.ran_native_code or libraries - callers.GENERAL_LIBRARIES:
         trees, values = task_trees(task, of_task), {str(value) for value in options.values()}
-        for source in code:
+        for source in (*algorithm.values(), *valid.values()):
             near = {folders[0], str(Path(source.path).parent)}
             mentioned.update(_files_named_by(_strings_in(source, trees) | values, near))
-    items = _files_and_libraries(journal, mentioned - {source.path for source in code})
+    items = _files_and_libraries(journal, mentioned - {source.path for source in code}, libraries)
 
     trees = task_trees(task, of_task, [item.name for item in items if item.kind == Kind.FILE])
     for path, module in journal.modules.items():
@@ -98,7 +101,7 @@ def inputs_from(
     return RunInputs(task, folders, tuple(sorted(items, key=lambda item: (item.kind, item.name))))
 
 
-def _files_and_libraries(journal: Journal, mentioned: set[str]) -> list[Input]:
+def _files_and_libraries(journal: Journal, mentioned: set[str], libraries: set[str]) -> list[Input]:
     """A file that came with a library is covered by the library's version."""
     files = {
         path: digest
@@ -112,10 +115,9 @@ def _files_and_libraries(journal: Journal, mentioned: set[str]) -> list[Input]:
         if is_older and not journal.wrote(path):
             files[path] = contents.file_digest(path)
 
-    distributions: set[str] = set()
+    distributions = {name for library in libraries for name in versions.distributions_of(library)}
     for package, file in journal.libraries.items():
-        distributions.update(found := versions.distributions_of(package))
-        if not found:  # it was copied among the installed packages by hand
+        if not versions.distributions_of(package):  # it was copied into place by hand
             copied = Path(file).parent.rglob("*.py") if file.endswith("__init__.py") else [file]
             files |= {str(path): contents.file_digest(str(path)) for path in copied}
 
@@ -140,19 +142,17 @@ def task_trees(
         stamp = contents.stamp_of(path)
         if stamp and stamp.is_regular and stamp.size < MAX_SEARCHED_BYTES:
             names |= task_parts.words_in(Path(path).read_bytes().decode("ascii", "replace"))
-    try:
-        trees = task_parts.used_parts(tuple(modules), frozenset(names))
-    except UsageError:  # one is not valid Python
+    if not all(map(_is_valid_python, modules)):
         return {}
+    trees = task_parts.used_parts(tuple(modules), frozenset(names))
     return {module.path: tree for module, tree in zip(modules, trees, strict=True)}
 
 
 def code_digest(source: Source, trees: Mapping[str, ast.Module]) -> str:
     """The digest of a module's entry in `trees`, or of the whole module if it has none."""
-    try:
-        return sources.tree_digest(trees.get(source.path) or sources.syntax_tree(source))
-    except UsageError:
+    if not _is_valid_python(source):
         return contents.digest_of(source.text)
+    return sources.tree_digest(trees.get(source.path) or sources.syntax_tree(source))
 
 
 def with_planned_reads(journal: Journal, planned: Journal) -> Journal:
@@ -180,11 +180,16 @@ def _listings(journal: Journal) -> Iterator[Input]:
             yield Input(Kind.LISTING, folder, digest, pattern=pattern, ignored_suffixes=suffixes)
 
 
-def _strings_in(source: Source, trees: Mapping[str, ast.Module]) -> set[str]:
+def _is_valid_python(source: Source) -> bool:
     try:
-        nodes = ast.walk(trees.get(source.path) or sources.syntax_tree(source))
+        sources.syntax_tree(source)
     except UsageError:
-        return set()
+        return False
+    return True
+
+
+def _strings_in(source: Source, trees: Mapping[str, ast.Module]) -> set[str]:
+    nodes = ast.walk(trees.get(source.path) or sources.syntax_tree(source))
     return {n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)}
 
 

@@ -34,9 +34,11 @@ def used_parts(modules: tuple[Source, ...], names: frozenset[str]) -> list[ast.M
     """Each module without what the task cannot use. The task is known to use `names`."""
     trees = [syntax_tree(module) for module in modules]
     waiting = [each for tree in trees for each in tree.body if not _is_main_block(each)]
+    # A module of settings may be handed to a library, which reads names that we cannot know.
+    helpers = {each for tree in trees if not _defines_tasks(tree) for each in tree.body}
     kept: list[ast.stmt] = []
     used = set(names)
-    while needed := [each for each in waiting if _is_needed(each, used)]:
+    while needed := [each for each in waiting if each in helpers or _is_needed(each, used)]:
         waiting = [each for each in waiting if each not in needed]
         kept += needed
         for node in (node for statement in needed for node in ast.walk(statement)):
@@ -51,6 +53,11 @@ def used_parts(modules: tuple[Source, ...], names: frozenset[str]) -> list[ast.M
 
 def words_in(text: str) -> set[str]:
     return set(re.findall(r"\w+", text))
+
+
+def _defines_tasks(tree: ast.Module) -> bool:
+    has_subclass = any(isinstance(each, ast.ClassDef) and each.bases for each in tree.body)
+    return has_subclass or any(_last_name(node) == "register" for node in ast.walk(tree))
 
 
 def _is_needed(statement: ast.stmt, used: set[str]) -> bool:

@@ -12,12 +12,15 @@ _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
 # and what they import is covered by their versions.
 GENERAL_LIBRARIES = {
     *("PIL", "gymnasium", "imageio", "matplotlib", "mujoco", "numpy", "pandas", "scipy", "torch"),
-    *("cloudpickle", "filelock", "yaml"),
+    *("OpenGL", "cloudpickle", "filelock", "glfw", "platformdirs", "pydantic", "pygame", "yaml"),
 }
 # Nothing that these read reaches the training.
 LOGGING_LIBRARIES = {"mlflow", "rich", "tensorboard", "tensorboardX", "tqdm", "wandb"}
-# These read modules for Python itself, or to show a line of code.
-_MACHINERY = ("importlib._bootstrap", "_frozen_importlib", "importlib.metadata", "linecache")
+# These read modules in order to import them, or to show a line of code.
+_MACHINERY = (
+    *("_frozen_importlib", "importlib._bootstrap", "importlib.metadata", "linecache"),
+    "policybench.training.simulators.recipes",
+)
 
 
 class Role(Enum):

@@ -31,6 +31,7 @@ SIMULATORS = ("Box2D", "mujoco")
 _SYSTEM_FOLDERS = ("/etc/", "/lib/", "/proc/", "/sys/", "/usr/lib/", "/usr/share/")
 _CLOCK_TICK = 10_000_000  # in nanoseconds; the times of files can lag by this much
 _SWEEPS = ("__iter__", "__or__", "copy")  # the methods of `os.environ` that read every variable
+_NO_DESCRIPTOR = -1  # a path is relative to the working directory, and not to an open folder
 
 Observer = Callable[..., None]
 
@@ -51,6 +52,10 @@ class Watch:
 
     def opened(self, frame: FrameType, file: Any, mode: Any, flags: int) -> None:
         if (path := _path_of(file)) and callers.file_is_for_user(frame):
+            stamp = contents.stamp_of(path)
+            # `tempfile` opens a whole folder for writing, and O_EXCL leaves an existing file alone.
+            if stamp and (not stamp.is_regular or flags & os.O_EXCL):
+                return
             is_replaced = flags & (os.O_TRUNC | os.O_EXCL | os.O_APPEND)
             if flags & os.O_ACCMODE != os.O_WRONLY and not is_replaced:
                 self._read(path)
@@ -70,23 +75,24 @@ class Watch:
             elif self._is_new("mentioned", path):
                 self._report(Journal(mentioned={path}))
 
-    def removed(self, frame: FrameType, file: Any, *_: Any) -> None:
-        if (path := _path_of(file)) and callers.file_is_for_user(frame):
+    def changed(self, frame: FrameType, file: Any, base_folder: int = _NO_DESCRIPTOR) -> None:
+        path = _path_of(file) if base_folder == _NO_DESCRIPTOR else None
+        if path and callers.file_is_for_user(frame):
             self._write(path)
 
-    def renamed(self, frame: FrameType, old: Any, new: Any, *_: Any) -> None:
-        self.removed(frame, old)
-        self.removed(frame, new)
+    def renamed(self, frame: FrameType, old: Any, new: Any, old_base: int, new_base: int) -> None:
+        self.changed(frame, old, old_base)
+        self.changed(frame, new, new_base)
 
-    def made_folder(self, frame: FrameType, folder: Any, *_: Any) -> None:
+    def made_folder(self, frame: FrameType, folder: Any, _mode: int, base_folder: int) -> None:
         if (path := _path_of(folder)) and contents.stamp_of(path) is None:
-            self.removed(frame, path)
+            self.changed(frame, path, base_folder)
 
     def saved(
         self, frame: FrameType, _object: Any = None, f: Any = None, *_: Any, **o: Any
     ) -> None:
         """`torch.save` opens its file in C++."""
-        self.removed(frame, f)
+        self.changed(frame, f)
 
     def listed(self, frame: FrameType, folder: Any) -> None:
         module = str(frame.f_globals.get("__name__"))
@@ -254,7 +260,7 @@ def _path_of(file: Any) -> str | None:
 _AUDITED: dict[str, Observer] = {
     "open": Watch.opened,
     "sqlite3.connect": Watch.opened_database,
-    "os.remove": Watch.removed,
+    "os.remove": Watch.changed,
     "os.rename": Watch.renamed,
     "os.mkdir": Watch.made_folder,
     "os.listdir": Watch.listed,
