@@ -224,6 +224,6 @@ def _failed_if_inputs_differ(job: Job, result: remote.RemoteResult) -> remote.Re
     changes = InputCheck(follow_search_path=True).changes(inputs, job.folders)
     if not changes:
         return result
-    error = f"its worker differs from this machine in {in_brief(changes)}"
+    error = f"its worker differs from your machine in {in_brief(changes)}"
     failed = replace(record, status=Status.FAILED, error=error, inputs=None)
     return remote.RemoteResult(JobOutcome(Ending.FAILED, error), failed, result.files)

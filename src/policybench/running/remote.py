@@ -17,6 +17,7 @@ from filelock import Timeout
 from policybench.experiments.changes import InputCheck, changed_installation, in_brief
 from policybench.experiments.inputs import RunInputs
 from policybench.experiments.jobs import Job
+from policybench.experiments.versions import installed
 from policybench.paths import cache_folder
 from policybench.running import mirror
 from policybench.running.launcher import Launcher
@@ -49,9 +50,12 @@ async def refusal(jobs: Sequence[PlannedJob], execution: Execution) -> str | Non
 def _refusal(jobs: Sequence[PlannedJob], execution: Execution) -> str | None:
     check = InputCheck(follow_search_path=True)
     for job, inputs in jobs:
+        for library, wanted in job.versions.items():
+            if (found := installed(library)) != wanted:
+                return f"it has {library} {found}, not {wanted}"
         changes = changed_installation(job) or check.changes(inputs, inputs.folders)
         if changes:
-            return f"it differs from this machine in {in_brief(changes)}"
+            return f"it differs from your machine in {in_brief(changes)}"
         if job.compiled and not shutil.which(os.environ.get("CXX", "c++").split()[0]):
             return "it has no C++ compiler; install one, or use --no-compile"
     problem = login_problem(execution)
