@@ -81,3 +81,10 @@ def test_a_baseline_keeps_scores_notes_and_provenance_but_no_paths(copy_run, tmp
     assert methods_paragraph(first) == methods_paragraph(second)
     assert stored.runs["provenance"][0].config == results.runs["provenance"][0].config
     assert "private" not in (tmp_path / "stored/baseline.json").read_text()
+
+
+def test_a_report_is_told_of_episodes_that_were_cut(copy_run):
+    table = copy_run("cut") / "evaluations.csv"
+    table.write_text("step,return,cut_episodes\n100,9,\n200,500,1\n")
+    [note] = read_results([table.parent]).notes
+    assert "some evaluation episodes were cut at 500 steps" in note

@@ -22,6 +22,11 @@ def read_run_folders(folder: Path) -> tuple[list[RunResult], list[str]]:
             notes.append(f"The run in {place} is in no score: its run.json is damaged.")
             continue
         runs.append(_read_run(stored.folder, stored.record, stored.status))
+        if runs[-1].status == Status.COMPLETE and _has_cut_episodes(stored.folder):
+            notes.append(
+                f"{stored.record.task} registers no time limit, and some evaluation episodes were "
+                f"cut at {stored.record.time_limit:,} steps. Their scores are those up to the cut."
+            )
         if changes := stored.changes(check):
             stale.setdefault(stored.record.label, []).extend(changes)
     notes += [
@@ -52,6 +57,11 @@ def _read_run(folder: Path, record: RunRecord, status: Status) -> RunResult:
         status_text=text,
         provenance=record,
     )
+
+
+def _has_cut_episodes(folder: Path) -> bool:
+    with (folder / "evaluations.csv").open() as table:
+        return "cut_episodes" in table.readline().strip().split(",")
 
 
 def _read_curve(folder: Path, record: RunRecord) -> Floats:
