@@ -111,8 +111,10 @@ def test_an_algorithm_that_diverges_at_the_probes_rates_passes_at_lower_ones(tmp
 def test_a_replay_that_goes_wrong_late_is_found(monkeypatch):
     replay, calls = Recording.replay, itertools.count()
 
-    def faulty(recording, inputs):
-        return replay(recording, [2 * x for x in inputs] if next(calls) > 500 else inputs)
+    def faulty(recording, arguments):
+        if next(calls) > 500:
+            arguments.inputs[0].mul_(2)
+        return replay(recording, arguments)
 
     monkeypatch.setattr(Recording, "replay", faulty)
     subject = Subject(algorithm_sources("ddpg"), {}, compiled=True)

@@ -22,10 +22,10 @@ class AuditedReplayer(Replayer):
         self.replays = self.disagreements = 0
 
     def _replay(self, function: Function, arguments: Arguments, recording: Recording) -> Returned:
-        if recording.is_aliased_by(arguments.inputs):
+        if recording.is_aliased_by(arguments):
             return super()._replay(function, arguments, recording)
         inputs = [arguments.inputs[index] for index in recording.written_inputs]
-        written = [_all_of(t) for t in (*recording.written_state, *inputs) if isinstance(t, Tensor)]
+        written = [_all_of(t) for t in (*recording.written_state, *inputs)]
         generators = [torch.default_generator, *recording.trace.generators]
         before = [tensor.clone() for tensor in written]
         streams = [generator.get_state() for generator in generators]

@@ -95,7 +95,7 @@ class Replay:
         next_observations = normalize(rows[:, action_end:-3])
         rewards, terminated, truncated = rows[:, -3:].T
         columns = (observations, actions, rewards, next_observations, terminated, truncated)
-        return Batch(*map(self._run.tensor, columns))
+        return Batch(*self._run.tensors(columns))
 
     # A checkpoint holds only the rows that have been filled.
     def __getstate__(self) -> dict[str, Any]:

@@ -134,13 +134,14 @@ class Collector:
             self._returns.update(self._discounted_so_far(envs, times, rewards))
             reward_row = scalars[0]
             reward_row[:] = (reward_row / self._returns.std).clip(-CLIP, CLIP)
-        normalize, tensor = self._policy.normalizer.normalize, self._run.tensor
-        return Rollout(
-            observations=tensor(normalize(observations)),
-            actions=tensor(actions),
-            next_observations=tensor(normalize(np.array(following))),
-            **dict(zip(columns, tensor(scalars).unbind(), strict=True)),
-        )
+        normalize = self._policy.normalizer.normalize
+        arrays = {
+            "observations": normalize(observations),
+            "actions": actions,
+            "next_observations": normalize(np.array(following)),
+            **dict(zip(columns, scalars, strict=True)),
+        }
+        return Rollout(**dict(zip(arrays, self._run.tensors(list(arrays.values())), strict=True)))
 
     def _discounted_so_far(
         self, envs: list[int], times: list[int], rewards: Sequence[float]

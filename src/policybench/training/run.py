@@ -1,7 +1,9 @@
 """What an algorithm's `train` is given: the task, the budget, random streams and the logs."""
 
+import ctypes
 import logging
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import Any, ParamSpec, SupportsFloat
@@ -27,6 +29,7 @@ from policybench.training.updates import Update
 
 Arguments = ParamSpec("Arguments")
 METRIC_ROWS = 200
+ALIGNED_FLOATS = 16
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,7 @@ class Run:
         self._replayer_class = replayer_class
         self._loop: Loop | None = None
         self._iteration = 0
+        self._no_evaluation_before = 0  # a step, which spares most calls of `evaluate_due` any work
         self._clock_origin = cpu_seconds()
         self._own_attributes = {*vars(self), "_own_attributes"}
 
@@ -161,6 +165,22 @@ class Run:
 
     # For collectors.
 
+    def tensors(self, arrays: Sequence[Array]) -> list[Tensor]:
+        """The same as `tensor` for several float32 arrays, and a little quicker."""
+        if self.setup.device != "cpu":
+            return list(map(self.tensor, arrays))
+        # Each copy starts on a multiple of 64 bytes, as PyTorch's own tensors do.
+        sizes = [math.ceil(array.size / ALIGNED_FLOATS) * ALIGNED_FLOATS for array in arrays]
+        memory = np.empty(sum(sizes) + ALIGNED_FLOATS, np.float32)
+        address = ctypes.addressof(ctypes.c_float.from_buffer(memory.data))
+        start, tensors = (-address // memory.itemsize) % ALIGNED_FLOATS, []
+        for array, size in zip(arrays, sizes, strict=True):
+            copy = np.ndarray(array.shape, np.float32, memory, start * memory.itemsize)
+            copy[...] = array
+            tensors.append(torch.from_numpy(copy))
+            start += size
+        return tensors
+
     def attach(self, policy: Policy, collector: Any) -> Actor:
         """Make this the policy that is evaluated and saved. Returns an actor to collect with."""
         self.registered += [policy, collector]
@@ -173,8 +193,11 @@ class Run:
 
         The score at a step includes that step's updates, so the current step waits for `updated`.
         """
+        if self.environments.step < self._no_evaluation_before:
+            return
         while not self.evaluations or self.evaluations[-1]["step"] < self.steps:
             step = min((len(self.evaluations) + 1) * self.setup.eval_every, self.steps)
+            self._no_evaluation_before = step
             if step > self.step or (step == self.step and not updated):
                 return
             seconds = self.training_seconds

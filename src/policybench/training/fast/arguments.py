@@ -1,8 +1,9 @@
 """Sorts an update's arguments into the inputs of a replay and the things that select one."""
 
 import copy
-import ctypes
 import dataclasses
+import functools
+import struct
 from collections.abc import Iterable, Iterator
 from types import SimpleNamespace
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from policybench.training.fast import library
 from policybench.training.fast.objects import attributes_of
 
 _KEYS = (bool, int, str, type(None))
@@ -20,7 +22,7 @@ class Arguments:
 
     def __init__(self, positional: tuple[Any, ...], named: dict[str, Any]) -> None:
         self.positional, self.named = positional, named
-        self.inputs: list[Tensor | float] = []  # their values may differ from call to call
+        self.inputs: list[Tensor] = []  # their values may differ from call to call
         self.objects: list[
             Any
         ] = []  # such as networks, which are watched like the rest of the state
@@ -28,6 +30,7 @@ class Arguments:
         self._sort((*positional, *named.values()), floats_are_inputs=True)
         # Two calls can share a recording only if this is equal: shapes, flags and nesting.
         self.form = tuple(self._form)
+        self.pointers = list(map(Tensor.data_ptr, self.inputs))
 
     def _sort(self, values: Iterable[Any], floats_are_inputs: bool) -> None:
         form = self._form
@@ -39,7 +42,7 @@ class Arguments:
             elif kind in _KEYS:
                 form += (kind, value)
             elif isinstance(value, float) and floats_are_inputs:
-                self.inputs.append(value)
+                self.inputs.append(floats_as_tensors(value))
                 form.append(float)
             elif (parts := _parts_of(value)) is not None:
                 form += (kind, len(parts), *(parts if isinstance(parts, dict) else ()))
@@ -103,18 +106,13 @@ def _tuple_like(model: Any, items: list[Any]) -> Any:
 class InputBuffers:
     """A replay's own memory for its inputs, laid out exactly as the caller's tensors are."""
 
-    def __init__(self, inputs: list[Tensor | float]) -> None:
-        self.tensors = [
-            torch.empty_strided(value.shape, value.stride(), dtype=value.dtype)
-            if isinstance(value, Tensor)
-            else torch.empty(())
-            for value in inputs
-        ]
-        self._extents = [(t.data_ptr(), t.untyped_storage().nbytes()) for t in self.tensors]
+    def __init__(self, inputs: list[Tensor]) -> None:
+        self.tensors = [torch.empty_strided(t.shape, t.stride(), dtype=t.dtype) for t in inputs]
+        self._pack = struct.Struct(f"{len(inputs)}q").pack  # whole numbers, as a C array
+        starts = self._pack(*(tensor.data_ptr() for tensor in self.tensors))
+        sizes = self._pack(*(tensor.untyped_storage().nbytes() for tensor in self.tensors))
+        self._copy = functools.partial(library.load().load_inputs, starts, sizes)
 
-    def load(self, inputs: list[Tensor | float]) -> None:
-        for value, buffer, (start, size) in zip(inputs, self.tensors, self._extents, strict=True):
-            if isinstance(value, float):
-                buffer.copy_(torch.tensor(float(value)))
-            else:
-                ctypes.memmove(start, value.data_ptr(), size)  # a quarter of the cost of `copy_`
+    def load(self, pointers: list[int]) -> None:
+        """Copy in the tensors with these data pointers. One call in C is quicker than `copy_`."""
+        self._copy(self._pack(*pointers), len(pointers))

@@ -252,3 +252,9 @@ KERNEL(matvec) {
 extern "C" void execute(const Instruction* instructions, Index count) {
     for (Index i = 0; i < count; ++i) instructions[i].kernel(instructions[i]);
 }
+
+// Copies the inputs of a replay into its own memory.
+extern "C" void load_inputs(void* const* to, const Index* bytes, void* const* from, Index count) {
+    for (Index i = 0; i < count; ++i)
+        if (bytes[i]) std::memmove(to[i], from[i], bytes[i]);
+}

@@ -95,6 +95,8 @@ def load() -> ctypes.CDLL:
     library = ctypes.CDLL(str(build()))
     library.execute.argtypes = (ctypes.c_void_p, ctypes.c_int64)
     library.execute.restype = None
+    library.load_inputs.argtypes = (*[ctypes.c_char_p] * 3, ctypes.c_int64)
+    library.load_inputs.restype = None
     for routine in ("sgemm", "sgemv"):
         pointer = _capsule_pointer(cython_blas.__pyx_capi__[routine])
         ctypes.c_void_p.in_dll(library, f"blas_{routine}").value = pointer

@@ -41,8 +41,10 @@ class Program:
                 self._segments.append(self._native([s for s in steps if isinstance(s, Call)]))
             else:
                 self._segments += [_in_pytorch(s) for s in steps if isinstance(s, Node)]
+        # Most programs are a single call, which then needs no Python around it.
+        self.run = self._segments[0] if len(self._segments) == 1 else self._run_segments
 
-    def run(self) -> None:
+    def _run_segments(self) -> None:
         for segment in self._segments:
             segment()
 

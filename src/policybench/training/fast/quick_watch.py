@@ -9,7 +9,7 @@ import gc
 import sys
 from collections.abc import Iterable
 from dataclasses import fields, replace
-from types import MappingProxyType
+from types import CellType, MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,8 @@ from policybench.training.fast.watch import Watch
 _HAS_STAMPS = sys.version_info < (3, 13) and ctypes.sizeof(ctypes.c_void_p) == 8
 _WORD_BYTES = 8
 _STAMP_OFFSET = object.__basicsize__ + _WORD_BYTES
+# The cell of a closure's variable needs no stamp: the address of its content follows its header.
+_OFFSETS = {dict: _STAMP_OFFSET, CellType: object.__basicsize__}
 
 
 class QuickWatch:
@@ -64,7 +66,7 @@ class QuickWatch:
 
 
 def _is_stamped(holder: Any) -> bool:
-    return _HAS_STAMPS and type(_dictionary_in(holder)) is dict
+    return _HAS_STAMPS and type(_dictionary_in(holder)) in _OFFSETS
 
 
 def _dictionary_in(holder: Any) -> Any:
@@ -73,11 +75,11 @@ def _dictionary_in(holder: Any) -> Any:
 
 
 class _Stamps:
-    """Reads the stamps of many dictionaries in one call, by indexing memory as one long array."""
+    """Reads the stamps of many objects in one call, by indexing memory as one long array."""
 
-    def __init__(self, dictionaries: list[dict[Any, Any]]) -> None:
-        self._dictionaries = [{}, *dictionaries]  # kept alive, and never an empty list
-        addresses = np.unique([id(each) + _STAMP_OFFSET for each in self._dictionaries])
+    def __init__(self, holders: list[Any]) -> None:
+        self._holders: list[Any] = [{}, *holders]  # kept alive, and never an empty list
+        addresses = np.unique([id(each) + _OFFSETS[type(each)] for each in self._holders])
         self._indices = (addresses - addresses[0]) // _WORD_BYTES
         words: Any = ctypes.c_uint64 * int(self._indices[-1] + 1)
         # Only the stamps in it may be read. It is kept out of sight, since a debugger that showed

@@ -56,7 +56,13 @@ _WRAPPERS: dict[type, tuple[str, ...]] = {
     property: ("fget", "fset", "fdel"),
     slice: ("start", "stop", "step"),
 }
-HOOK_TABLES = {"_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"}
+_HOOK_TABLES = {
+    "global hooks",
+    "_forward_hooks",
+    "_forward_pre_hooks",
+    "_backward_hooks",
+    "_backward_pre_hooks",
+}
 _RESEEDING = {"manual_seed", "seed", "set_state", "get_state", "initial_seed"}
 
 
@@ -303,7 +309,8 @@ class Reach:
             self._watch(route, containers=[attributes], sized=[attributes])
             self._add_namespace(attributes, is_used, route.attribute, watched=False)
         else:
-            self._watch(route, instances=[instance])
+            if not _is_of_the_harness(kind.__module__):
+                self._watch(route, instances=[instance])
             self._visit_attributes(attributes, is_used, route)
 
     def _visit_attributes(
@@ -334,7 +341,7 @@ class Reach:
         self._queue += [(item, route.item(key)) for key, item in items]
         if base is defaultdict:
             self._queue.append((container.default_factory, route))
-        if not length and route.name in HOOK_TABLES:
+        if not length and route.name in _HOOK_TABLES:
             self._watch(route, empty_hook_tables=[container])
         elif base not in (tuple, frozenset):
             # Anything that is put into an empty container shows among what it refers to.

@@ -20,7 +20,7 @@ class Recording:
 
     def __init__(self, function: Callable[..., Any], arguments: Arguments) -> None:
         self._buffers = InputBuffers(arguments.inputs)
-        self._buffers.load(arguments.inputs)
+        self._buffers.load(arguments.pointers)
         positional, named = arguments.with_inputs(self._buffers.tensors)
         self.trace = trace = Trace()
         try:
@@ -41,28 +41,23 @@ class Recording:
         self._written_edges = _edges(self.written_state)
         self._used_edges = _edges(t for at, t in trace.used.items() if at not in own)
 
-    def is_aliased_by(self, inputs: list[Tensor | float]) -> bool:
+    def is_aliased_by(self, arguments: Arguments) -> bool:
         """Whether a write would be visible through two tensors, of which a replay copies one."""
-        edges = self._written_edges
-        for value in inputs:
-            if not isinstance(value, float) and bisect(edges, value.data_ptr()) % 2:
+        for pointer in arguments.pointers:
+            if bisect(self._written_edges, pointer) % 2:
                 return True
         for index in self.written_inputs:
-            written = inputs[index]
-            if isinstance(written, Tensor):
-                others = [v for i, v in enumerate(inputs) if i != index and isinstance(v, Tensor)]
-                if any(
-                    bisect(e, written.data_ptr()) % 2 for e in (self._used_edges, _edges(others))
-                ):
-                    return True
+            others = _edges(t for other, t in enumerate(arguments.inputs) if other != index)
+            pointer = arguments.pointers[index]
+            if bisect(others, pointer) % 2 or bisect(self._used_edges, pointer) % 2:
+                return True
         return False
 
-    def replay(self, inputs: list[Tensor | float]) -> Returned:
-        self._buffers.load(inputs)
+    def replay(self, arguments: Arguments) -> Returned:
+        self._buffers.load(arguments.pointers)
         self.program.run()
         for index in self.written_inputs:
-            if isinstance(callers := inputs[index], Tensor):
-                callers.copy_(self._buffers.tensors[index])
+            arguments.inputs[index].copy_(self._buffers.tensors[index])
         return self._outputs.read()
 
 

@@ -205,12 +205,12 @@ class Replayer:
         return self._replay(function, arguments, recording)
 
     def _replay(self, function: Function, arguments: Arguments, recording: Recording) -> Returned:
-        if recording.is_aliased_by(arguments.inputs):
+        if recording.is_aliased_by(arguments):
             cause = "writes to memory that one of its arguments shares with another tensor"
             return self._run_plain_from_now(function, arguments, Obstacle(cause, "pass a copy"))
         history = self.history
         history.credit = min(history.credit + 1, MAX_CREDIT)
-        return recording.replay(arguments.inputs)
+        return recording.replay(arguments)
 
     def _why_it_keeps_changing(self, form: tuple[Any, ...]) -> Obstacle:
         observation = self._last_observation
