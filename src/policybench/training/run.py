@@ -15,6 +15,7 @@ from torch import Tensor
 from policybench.errors import TrainingError
 from policybench.training import streams
 from policybench.training.acting import Actor, evaluation_mode
+from policybench.training.allocator import keep_freed_memory
 from policybench.training.environments import Environment, Environments
 from policybench.training.evaluation import play_episodes
 from policybench.training.fast import library
@@ -252,6 +253,7 @@ class Run:
 
     def execute(self, train: Callable[[Any, "Run"], None], config: Any) -> None:
         torch.set_num_threads(1)
+        keep_freed_memory()
         with closing(self.environments), ExitStack() as stack:
             if self.setup.device != "cpu":
                 stack.enter_context(torch.device(self.setup.device))
