@@ -104,7 +104,9 @@ class ValueFunction(Critic):
         if type(self) is ValueFunction and not is_in_torch_dispatch_mode():
             is_hooked = self._forward_hooks or self._forward_pre_hooks or "forward" in vars(self)
             if not is_hooked and (views := self._shortcut.of(self.network)):
-                return torch.from_numpy(views(inputs[0].detach().numpy())[..., 0])
+                return torch.from_numpy(
+                    views(inputs[0].numpy(force=inputs[0].requires_grad))[..., 0]
+                )
         return super().outputs(*inputs)
 
 

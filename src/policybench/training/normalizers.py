@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 from policybench.training.spaces import Array
 
@@ -127,6 +128,10 @@ class ReturnScale(Normalizer):
         return (returns - self._offset) / float(self.std)
 
     def unstandardize(self, outputs: Tensor) -> Tensor:
+        is_plain_data = outputs.is_cpu and outputs.dim() > 0 and not outputs.requires_grad
+        # NumPy computes the same more quickly, but a recording of an update would not see it.
+        if is_plain_data and outputs.dtype is torch.float32 and not is_in_torch_dispatch_mode():
+            return torch.from_numpy(outputs.numpy() * float(self.std) + self._offset)
         return outputs * float(self.std) + self._offset
 
     @property
