@@ -10,6 +10,7 @@ import torch
 from gymnasium import spaces
 
 from policybench.experiments.sources import MAIN, algorithm_sources, built_in_algorithms
+from policybench.training.evaluation import play_episodes
 from policybench.training.run import Run, Setup
 from policybench.training.tasks import SELF_CONTAINED_MODULES
 
@@ -117,3 +118,7 @@ def copies(function):
 
 def floats(*values):
     return torch.tensor(values, dtype=torch.float32)
+
+
+def evaluate(act, task, seed, step, episodes, sampled, statistics=None):
+    return play_episodes(act, task, seed, step, episodes, sampled, statistics).returns

@@ -103,3 +103,15 @@ def test_advice_on_an_algorithm_is_given_once_and_recorded(policybench):
     assert messages.count("policy.plan (of type generator) cannot be saved") == 1
     for run in find_runs(Path("results")):
         assert "policy.calls" in run.record.fallbacks[0]
+
+
+def test_what_pytorch_imports_on_first_use_does_not_keep_an_update_from_being_replayed(policybench):
+    source = (
+        (ALGORITHMS / "a2c.py")
+        .read_text()
+        .replace("from torch import", "import torch\nfrom torch import")
+    )
+    per_row = "torch.vmap(torch.func.grad(torch.sin))(values - targets).mean()"
+    Path("mine.py").write_text(source.replace("((values - targets) ** 2).mean()", per_row))
+    policybench("train", "mine.py", "--task", "CartPole-v1", *TINY, "--out", "run")
+    assert find_runs(Path("run"))[0].record.fallbacks == []

@@ -7,6 +7,7 @@ from training_helpers import (
     BOXES,
     OTHERS,
     Counter,
+    evaluate,
     register,
     small_config,
 )
@@ -14,7 +15,6 @@ from training_helpers import (
 from policybench.errors import UsageError
 from policybench.storage.policy_files import load_policy, save_policy
 from policybench.training.acting import Actor
-from policybench.training.evaluation import evaluate
 from policybench.training.networks import QFunction, ValueFunction, mlp, soft_update, target_copy
 from policybench.training.normalizers import Normalizer
 from policybench.training.policies import (

@@ -14,7 +14,7 @@ import pytest
 import torch
 from command_helpers import TINY, outputs
 from task_helpers import first_observations
-from training_helpers import train
+from training_helpers import evaluate, train
 
 from policybench.cli import main
 from policybench.errors import UsageError
@@ -22,7 +22,6 @@ from policybench.experiments import task_checks
 from policybench.experiments.task_checks import check_task
 from policybench.paths import ALGORITHMS
 from policybench.training.environments import Environments
-from policybench.training.evaluation import evaluate
 from policybench.training.simulators.remote import cpu_seconds
 from policybench.training.tasks import Task
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 from command_helpers import TINY
-from training_helpers import train
+from training_helpers import evaluate, train
 
 from policybench import load_policy
 from policybench.checking.subject import Snapshot
@@ -17,7 +17,6 @@ from policybench.cli import main
 from policybench.errors import UsageError
 from policybench.storage.policy_files import save_policy
 from policybench.training.environments import Environments
-from policybench.training.evaluation import evaluate
 from policybench.training.tasks import Task
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")

@@ -38,20 +38,6 @@ def separate_environments(task: Task, seed: int, purpose: str) -> Iterator[Envir
         yield group
 
 
-def evaluate(
-    act: Act,
-    task: Task,
-    seed: int,
-    step: int,
-    episodes: int,
-    sampled: bool,
-    on_frame: Callable[[Environment], None] | None = None,
-    statistics: Statistics | None = None,
-) -> list[float]:
-    """The returns of `play_episodes`."""
-    return play_episodes(act, task, seed, step, episodes, sampled, statistics, on_frame).returns
-
-
 def play_episodes(
     act: Act,
     task: Task,

@@ -100,7 +100,8 @@ class LineTracer:
             return False
         if module.startswith(__package__) or package == "importlib":
             return False
-        if package in sys.stdlib_module_names:
+        # The hooks that note a run's inputs stand in for functions of the standard library.
+        if package in sys.stdlib_module_names or module.startswith("policybench.training.inputs"):
             # What a trusted library calls of the standard library is trusted too.
             return frame.f_back in self._followed and frame.f_code not in self._handlers
         return not self._is_an_interruption(frame)
@@ -108,7 +109,8 @@ class LineTracer:
     def _is_an_interruption(self, frame: FrameType | None) -> bool:
         """Whether the frame belongs to a signal handler, or to an import on first use."""
         while frame and frame.f_globals.get("__name__") != f"{__package__}.update":
-            if frame.f_code.co_name == "<module>" or frame.f_code in self._handlers:
+            is_importing = frame.f_code.co_filename.startswith("<frozen importlib")
+            if is_importing or frame.f_code in self._handlers:
                 return True
             frame = frame.f_back
         return False

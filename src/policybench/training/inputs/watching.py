@@ -36,7 +36,7 @@ _NO_DESCRIPTOR = -1  # a path is relative to the working directory, and not to a
 Observer = Callable[..., None]
 
 
-class Watch:
+class InputWatch:
     """Has a method for each kind of event, which takes the calling frame and the arguments."""
 
     def __init__(self, read_task_source: Callable[[Path], bytes] | None) -> None:
@@ -258,53 +258,53 @@ def _path_of(file: Any) -> str | None:
 
 
 _AUDITED: dict[str, Observer] = {
-    "open": Watch.opened,
-    "sqlite3.connect": Watch.opened_database,
-    "os.remove": Watch.changed,
-    "os.rename": Watch.renamed,
-    "os.mkdir": Watch.made_folder,
-    "os.listdir": Watch.listed,
-    "os.scandir": Watch.listed,
-    "glob.glob/2": Watch.globbed,
-    "pathlib.Path.glob": Watch.searched,
-    "pathlib.Path.rglob": Watch.searched_below,
-    "subprocess.Popen": Watch.started_program,
-    "os.system": Watch.ran_command,
-    "ctypes.dlopen": Watch.loaded_library,
+    "open": InputWatch.opened,
+    "sqlite3.connect": InputWatch.opened_database,
+    "os.remove": InputWatch.changed,
+    "os.rename": InputWatch.renamed,
+    "os.mkdir": InputWatch.made_folder,
+    "os.listdir": InputWatch.listed,
+    "os.scandir": InputWatch.listed,
+    "glob.glob/2": InputWatch.globbed,
+    "pathlib.Path.glob": InputWatch.searched,
+    "pathlib.Path.rglob": InputWatch.searched_below,
+    "subprocess.Popen": InputWatch.started_program,
+    "os.system": InputWatch.ran_command,
+    "ctypes.dlopen": InputWatch.loaded_library,
 }
 # The functions to wrap in each library, once it has been imported.
 _WRAPPED: dict[str, dict[str, Observer]] = {
     "os": {
-        "stat": Watch.looked_up,
-        "access": Watch.looked_up,
-        "_Environ.__getitem__": Watch.read_variable,
-        "_Environ.__iter__": Watch.listed_variables,
-        "_Environ.__setitem__": Watch.set_variable,
-        "_Environ.__delitem__": Watch.set_variable,
+        "stat": InputWatch.looked_up,
+        "access": InputWatch.looked_up,
+        "_Environ.__getitem__": InputWatch.read_variable,
+        "_Environ.__iter__": InputWatch.listed_variables,
+        "_Environ.__setitem__": InputWatch.set_variable,
+        "_Environ.__delitem__": InputWatch.set_variable,
     },
-    "torch": {"save": Watch.saved},
+    "torch": {"save": InputWatch.saved},
     "mujoco": {
-        "MjModel.from_xml_path": Watch.loaded_model,
-        "MjModel.from_xml_string": Watch.loaded_model,
-        "MjModel.from_binary_path": Watch.loaded_model,
-        "MjSpec.from_file": Watch.loaded_model,
-        "MjSpec.from_string": Watch.loaded_model,
+        "MjModel.from_xml_path": InputWatch.loaded_model,
+        "MjModel.from_xml_string": InputWatch.loaded_model,
+        "MjModel.from_binary_path": InputWatch.loaded_model,
+        "MjSpec.from_file": InputWatch.loaded_model,
+        "MjSpec.from_string": InputWatch.loaded_model,
     },
 }
 
-_watch: Watch | None = None
+_watch: InputWatch | None = None
 _observing: set[int] = set()  # the threads that are inside a hook, whose own reads do not count
 
 
 @contextmanager
-def watching(read_task_source: Callable[[Path], bytes] | None = None) -> Iterator[Watch]:
+def watching(read_task_source: Callable[[Path], bytes] | None = None) -> Iterator[InputWatch]:
     """Meanwhile, note what a user's code reads and writes. At the end, that is reported.
 
     A task's process passes the function that gives the text of its modules.
     """
     global _watch
     _install_hooks()
-    outer, _watch = _watch, Watch(read_task_source)
+    outer, _watch = _watch, InputWatch(read_task_source)
     try:
         yield _watch
     finally:
@@ -351,7 +351,7 @@ def _wrap_library(library: ModuleType) -> None:
         owner = getattr(library, class_name, None) if class_name else library
         if function := getattr(owner, attribute, None):
             wrapper = _observed(function, observer)
-            is_static = observer is Watch.loaded_model
+            is_static = observer is InputWatch.loaded_model
             setattr(owner, attribute, staticmethod(wrapper) if is_static else wrapper)
             # `shutil` looks a function up in these sets, to learn which options it takes.
             for support in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
@@ -368,7 +368,7 @@ def _install_hooks() -> None:
     execute, read_code = SourceFileLoader.exec_module, SourceFileLoader.get_code
 
     def exec_module(loader: Any, module: ModuleType) -> None:
-        _observe(Watch.imported, sys._getframe(1), loader, module)
+        _observe(InputWatch.imported, sys._getframe(1), loader, module)
         execute(loader, module)
         if module.__name__ in _WRAPPED:
             _wrap_library(module)
@@ -381,7 +381,7 @@ def _install_hooks() -> None:
             return read_code(loader, name)
         return loader.source_to_code(loader.get_data(loader.path), loader.path)
 
-    load_extension = _observed(ExtensionFileLoader.exec_module, Watch.imported)
+    load_extension = _observed(ExtensionFileLoader.exec_module, InputWatch.imported)
     SourceFileLoader.exec_module = exec_module  # type: ignore[assignment, method-assign]
     SourceFileLoader.get_code = get_code  # type: ignore[assignment, method-assign]
     ExtensionFileLoader.exec_module = load_extension  # type: ignore[method-assign]
