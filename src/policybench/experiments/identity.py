@@ -18,13 +18,17 @@ _LOADS_KERNELS = "policybench.training.fast.library"
 def fingerprint(algorithm: Sources, task: TaskCode) -> str:
     """A hash of an algorithm, a task, and the modules of `training` that they import.
 
-    It is computed from syntax trees, so comments, docstrings and layout do not change it.
+    It is computed from syntax trees, so comments and layout do not change it. Nor do docstrings,
+    unless the code reads one, as docopt does.
     """
     task_sources = _sources_of(task)
     used = _harness_used_by(task_sources | algorithm) | algorithm
     digests = {name: code_digest(source, {}) for name, source in used.items()}
     if _LOADS_KERNELS in used:
         digests["kernels"] = _kernel_code()
+    own_texts = [source.text for source in (*algorithm.values(), *task_sources.values())]
+    if any("__doc__" in text or "getdoc" in text for text in own_texts):
+        digests["docstrings"] = digest_of(own_texts)
     trees = task_trees(task.id, list(task_sources.values()))
     of_task = {name: code_digest(source, trees) for name, source in task_sources.items()}
     return digest_of((sorted(digests.items()), sorted(of_task.items())))

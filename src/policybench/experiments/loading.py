@@ -4,10 +4,12 @@ import dataclasses
 import importlib.util
 import json
 import linecache
+import os
 import re
 import sys
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from pathlib import Path
@@ -43,6 +45,22 @@ class _Importer(MetaPathFinder, Loader):
 
 
 _IMPORTER = _Importer()
+
+
+@contextmanager
+def surroundings_kept() -> Iterator[None]:
+    """Undo what an algorithm that is only being looked at does to the process.
+
+    Otherwise the runs of every other algorithm would inherit its variables and working directory.
+    """
+    variables, folder = dict(os.environ), Path.cwd()
+    try:
+        yield
+    finally:
+        os.chdir(folder)
+        for name in os.environ.keys() - variables.keys():
+            del os.environ[name]
+        os.environ.update({k: v for k, v in variables.items() if os.environ.get(k) != v})
 
 
 def load_algorithm(sources: Sources) -> ModuleType:

@@ -17,7 +17,12 @@ from policybench.errors import UsageError
 from policybench.experiments import sources
 from policybench.experiments.identity import fingerprint, own_digests
 from policybench.experiments.jobs import Context, Job
-from policybench.experiments.loading import config_values, load_algorithm, make_config
+from policybench.experiments.loading import (
+    config_values,
+    load_algorithm,
+    make_config,
+    surroundings_kept,
+)
 from policybench.experiments.suites import MAX_RUNS, Suite, select_entries
 from policybench.experiments.task_checks import check_task
 from policybench.experiments.versions import versions_for
@@ -53,7 +58,7 @@ def plan_suite(suite: Suite, options: SuiteOptions, command: list[str] | None = 
     for entry, task in itertools.product(entries, tasks):
         budget = options.steps or file.budgets.get(task, file.steps)
         try:
-            jobs += plan(
+            jobs += plan_among_others(
                 entry.algorithm,
                 task,
                 range(file.first_seed, file.first_seed + seeds),
@@ -127,6 +132,10 @@ def plan(
         "sources": code,
     }
     return [Job(seed=seed, **shared) for seed in seeds]
+
+
+# For a job that trains in another process, beside jobs of other algorithms.
+plan_among_others = surroundings_kept()(plan)
 
 
 def _check_device(device: str) -> None:

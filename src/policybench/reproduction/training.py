@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from policybench.experiments.jobs import Context, Job
-from policybench.experiments.planning import plan
+from policybench.experiments.planning import plan_among_others
 from policybench.files import relative_if_inside
 from policybench.reproduction.claims import Claim, rough
 from policybench.running.runner import run_jobs
@@ -26,7 +26,7 @@ def _plan_claim(claim: Claim, claims_file: Path | None) -> list[Job]:
     if claims_file:
         command += ["--claims", relative_if_inside(str(claims_file))]
     entry = claim.entry
-    return plan(
+    return plan_among_others(
         claim.algorithm,
         entry.task,
         range(entry.seeds),

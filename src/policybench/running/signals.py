@@ -1,5 +1,6 @@
 """Turns Ctrl-C and SIGTERM into a request to save and stop."""
 
+import os
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,9 +14,13 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 @contextmanager
 def stop_requests(impatient: bool = True) -> Iterator[Event]:
     """If `impatient`, a second Ctrl-C does not wait for the save."""
-    stop = Event()
+    stop, owner = Event(), os.getpid()
 
     def request(number: int, _: object) -> None:
+        if os.getpid() != owner and number == signal.SIGTERM:
+            # A child that the algorithm forked, as for a pool, has inherited this handler.
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
         if impatient and stop.is_set() and number == signal.SIGINT:
             raise KeyboardInterrupt
         stop.set()

@@ -14,7 +14,12 @@ import optuna
 from policybench.analysis.reading import read_results
 from policybench.errors import TrainingError, UsageError
 from policybench.experiments.jobs import Context, Job, TuningBudget
-from policybench.experiments.loading import config_values, load_algorithm, make_config
+from policybench.experiments.loading import (
+    config_values,
+    load_algorithm,
+    make_config,
+    surroundings_kept,
+)
 from policybench.experiments.presets import settings_for
 from policybench.experiments.search_spaces import Search, default_space
 from policybench.experiments.suites import Suite, SuiteEntry
@@ -35,7 +40,8 @@ class CellSearch:
     def __init__(self, suite: Suite, entry: SuiteEntry, jobs: list[Job], trials: int) -> None:
         self.jobs = jobs
         self.label, self.task = entry.label, jobs[0].task
-        self._module = load_algorithm(jobs[0].sources)
+        with surroundings_kept():
+            self._module = load_algorithm(jobs[0].sources)
         self._space = self._space_of(suite, entry)
         sampler = optuna.samplers.TPESampler(seed=0, n_startup_trials=max(3, trials // 3))
         self._study = optuna.create_study(direction="maximize", sampler=sampler)

@@ -94,6 +94,10 @@ class InputWatch:
         """`torch.save` opens its file in C++."""
         self.changed(frame, f)
 
+    def mapped(self, frame: FrameType, filename: Any = None, *_: Any, **options: Any) -> None:
+        """So does `torch.from_file`."""
+        self.opened(frame, filename, None, os.O_RDONLY)
+
     def listed(self, frame: FrameType, folder: Any) -> None:
         module = str(frame.f_globals.get("__name__"))
         # A search by pattern has an event of its own, which says more.
@@ -282,7 +286,7 @@ _WRAPPED: dict[str, dict[str, Observer]] = {
         "_Environ.__setitem__": InputWatch.set_variable,
         "_Environ.__delitem__": InputWatch.set_variable,
     },
-    "torch": {"save": InputWatch.saved},
+    "torch": {"save": InputWatch.saved, "from_file": InputWatch.mapped},
     "mujoco": {
         "MjModel.from_xml_path": InputWatch.loaded_model,
         "MjModel.from_xml_string": InputWatch.loaded_model,
