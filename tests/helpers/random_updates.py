@@ -29,7 +29,7 @@ EXPRESSIONS = [
     "layer({a}).tanh()", "{a}.log_softmax(-1).tanh()", "{a}.softmax(0)",
     "torch.cat([{a}, {b}], 1)[:, 1 : 1 + x.shape[1]]", "torch.cat([{a}, {b}]).chunk(2)[1]",
     "torch.stack([{a}, {b}], -1).mean(-1)", "{a} / (1 + torch.cat([{a}, {b} + 1]).norm())",
-    "{a}.clone().mul_(0.5).add_({b})", "{a}.double().cos().float()", "{a}.cumsum(1).sin()",
+    "{a}.clone().mul_(0.5).add_({b})", "{a}.double().cos().float()", "{a}.cumsum(1) / x.shape[1]",
     "{a}.roll(1, 0)", "{a}[torch.randperm(len(x))]", "functional.dropout({a}, 0.2, net.training)",
     "{a} + 0.1 * torch.randn_like({a})", "{a} + memory.clone()", "torch.zeros_like({a}) + {b}",
     "{a} * weight", "{a} * torch.tensor([0.5]).add_({k})", "({a} if flag else {b}) * 1",

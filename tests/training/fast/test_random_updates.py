@@ -27,7 +27,8 @@ def test_a_replay_agrees_with_plain_pytorch(seed):
         mark in source_of(seed)
         for mark in ("k = ", "] = float", "random", ".item", "last =", "train(")
     )
-    assert changes_python or not notes
+    # Any other update is replayed, unless the loop has changed its state at five calls in a row.
+    assert changes_python or all("pass it as an argument" in note for note in notes)
 
 
 @pytest.mark.parametrize("seed", range(0, UPDATES, 3))
