@@ -13,7 +13,8 @@ def test_the_keys_are_those_of_format_1():
     suite = judge_results(tabulate(runs()), tabulate(runs(stream=1)), {TASK: 20}, margin=0.2)
     record = json.loads(verdict_json(suite, speeds=[]))
     assert record["format"] == 1
-    assert " ".join(record) == "format verdict margin seeds_needed cells slowdown speeds notes"
+    released = "format verdict margin seeds_needed cells slowdown speeds notes"
+    assert set(record) == {*released.split(), "uncovered_files"}
     [cell] = record["cells"]
     assert " ".join(cell) == "algorithm task verdict reason seeds seeds_needed random effects"
     assert cell["seeds"] == {"baseline": 20, "candidate": 20}
