@@ -31,6 +31,15 @@ def is_in_c(kind: type) -> bool:
     return any(isinstance(m, c_methods) and m.__objclass__ is kind for m in members.values())
 
 
+def container_base(kind: type) -> Any:
+    """The one of CONTAINERS from which a class derives, or None."""
+    return next((base for base in CONTAINERS if issubclass(kind, base)), None)
+
+
+def is_special(name: str) -> bool:
+    return name.startswith("__") and name.endswith("__")
+
+
 def slots_of(instance: object) -> dict[str, Any]:
     """The attributes that an instance keeps in `__slots__`."""
     found = {}

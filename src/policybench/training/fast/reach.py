@@ -31,7 +31,9 @@ from policybench.training.fast.objects import (
     CONTAINERS,
     SCALARS,
     attributes_of,
+    container_base,
     is_in_c,
+    is_special,
     is_transparent,
     slots_of,
 )
@@ -270,12 +272,12 @@ class Reach:
             self._watch(route, sized=[members])
 
         def is_used(name: str) -> bool:
-            is_pythons = _is_special(name) or name == "_abc_impl"
+            is_pythons = is_special(name) or name == "_abc_impl"
             return not is_pythons and (self._is_used_attribute(name) or name in inherited)
 
         def is_special_method(name: str) -> bool:
             """Python calls these without the code naming them."""
-            return _is_special(name) and type(members[name]) in (types.FunctionType, *_WRAPPERS)
+            return is_special(name) and type(members[name]) in (types.FunctionType, *_WRAPPERS)
 
         self._add_namespace(members, is_used, route.attribute, watched=can_change)
         self._add_namespace(members, is_special_method, route.attribute, watched=False)
@@ -285,7 +287,7 @@ class Reach:
         self._queue.append((kind, route))
         if scalar := next((base for base in SCALARS if issubclass(kind, base)), None):
             self._describe(scalar.__repr__(instance))  # type: ignore[call-arg]
-        if container := next((base for base in CONTAINERS if issubclass(kind, base)), None):
+        if container := container_base(kind):
             self._visit_items(instance, container, route)
         if kind in CONTAINERS:
             return
@@ -374,7 +376,7 @@ class Reach:
 
     def _is_used_attribute(self, name: str) -> bool:
         names = self.names
-        return name in names.after_a_dot or (names.any_attribute and not _is_special(name))
+        return name in names.after_a_dot or (names.any_attribute and not is_special(name))
 
     def _watch(self, route: Route, **objects: list[Any]) -> None:
         self.watches.append((route, Watch(**objects)))
@@ -420,10 +422,6 @@ def _is_trusted(member: Any) -> bool:
 
 def _is_method(builtin: types.BuiltinFunctionType) -> bool:
     return builtin.__self__ is not None and not isinstance(builtin.__self__, types.ModuleType)
-
-
-def _is_special(name: str) -> bool:
-    return name.startswith("__") and name.endswith("__")
 
 
 def _name_of(routine: Any) -> str:

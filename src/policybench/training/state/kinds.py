@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from policybench.training.fast.objects import is_transparent, is_users_module
+from policybench.training.fast.objects import is_special, is_transparent, is_users_module
 
 # These hold no state that training depends on. A checkpoint can only refer to an original one.
 _STATELESS = (
@@ -110,8 +110,7 @@ def users_namespace(value: Any) -> dict[str, Any] | None:
 
 def _is_variable(name: str, member: Any) -> bool:
     """Python's own entries are left out. Special methods are not, since they can hold state."""
-    is_special = name.startswith("__") and name.endswith("__")
-    return isinstance(member, types.FunctionType) or not (is_special or name == "_abc_impl")
+    return isinstance(member, types.FunctionType) or not (is_special(name) or name == "_abc_impl")
 
 
 def has_own_getstate(kind: type) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from policybench.training.fast.objects import CONTAINERS, attributes_of
+from policybench.training.fast.objects import attributes_of, container_base
 from policybench.training.state import kinds
 from policybench.training.state.errors import CannotRestore
 from policybench.training.state.saving import Description, Originals
@@ -109,7 +109,7 @@ class Restorer:
         kind = self._value(entry["class"])
         if not kinds.can_be_built(kind):
             raise CannotRestore(f"its checkpoint asks for a new {kind.__name__}")
-        base: Any = next((base for base in CONTAINERS if issubclass(kind, base)), object)
+        base: Any = container_base(kind) or object
         value = (kind if issubclass(kind, types.SimpleNamespace) else base).__new__(kind)
         if base is deque:
             deque.__init__(value, (), entry.get("maxlen"))
@@ -157,7 +157,7 @@ class Restorer:
             object.__setattr__(value, name, self._value(described))
 
     def _fill_items(self, value: Any, entry: Description) -> None:
-        base: Any = next((base for base in CONTAINERS if isinstance(value, base)), None)
+        base = container_base(type(value))
         if "pairs" in entry:
             base.clear(value)
             for key, item in entry["pairs"]:

@@ -20,8 +20,8 @@ import torch
 from torch import Tensor
 
 from policybench.training.fast.objects import (
-    CONTAINERS,
     attributes_of,
+    container_base,
     is_transparent,
     is_users_module,
     slots_of,
@@ -195,7 +195,7 @@ class Saver:
             entry["attributes"] = self._attributes(attributes, path)
         if slots := slots_of(value):
             entry["slots"] = self._attributes(slots, path)
-        base: Any = next((base for base in CONTAINERS if issubclass(kind, base)), None)
+        base = container_base(kind)
         if base is defaultdict:
             entry["factory"] = self._value(value.default_factory, path)
         if base is deque:
