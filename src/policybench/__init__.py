@@ -5,10 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from policybench.analysis.reading import load_results
+    from policybench.experiments.environments import make_env
     from policybench.storage.policy_files import load_policy
 
-__all__ = ["load_policy", "load_results"]
-_MODULES = {"load_results": "analysis.reading", "load_policy": "storage.policy_files"}
+__all__ = ["load_policy", "load_results", "make_env"]
+_MODULES = {
+    "load_results": "analysis.reading",
+    "load_policy": "storage.policy_files",
+    "make_env": "experiments.environments",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -92,7 +92,7 @@ def without_paths(value: Any, parts_kept: int = 1) -> Any:
     """
     if isinstance(value, dict):
         return {key: without_paths(item, parts_kept) for key, item in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [without_paths(item, parts_kept) for item in value]
     if not isinstance(value, str):
         return value

@@ -1,13 +1,31 @@
 """Checks what a user wrote against a type, and says in one line what is wrong with it."""
 
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
 from policybench.errors import UsageError, unknown
 
 T = TypeVar("T")
+
+
+def _not_a_switch(value: Any) -> Any:
+    """Pydantic would otherwise read `true` as 1."""
+    if isinstance(value, bool):
+        raise ValueError("needs a number")
+    return value
+
+
+Count = Annotated[int, BeforeValidator(_not_a_switch), Field(ge=1)]
 
 
 class Table(BaseModel):

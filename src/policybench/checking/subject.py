@@ -133,7 +133,7 @@ class Snapshot(Silent):
             run.load_state_dict(torch.load(io.BytesIO(self._saved), weights_only=True))
 
     def between_iterations(self, run: Run) -> None:
-        if not (self._saved or self.refusal) and self._share * run.steps <= run.step < run.steps:
+        if not (self._saved or self.refusal) and self._share <= run.step / run.budget.actions < 1:
             try:
                 torch.save(run.state_dict(), buffer := io.BytesIO())
                 self._saved = buffer.getvalue()

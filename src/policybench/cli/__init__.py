@@ -21,6 +21,7 @@ COMMANDS = {
     "train": "train one algorithm on one task",
     "bench": "run a suite and report on it",
     "status": "show which runs are done, running, failed and stale",
+    "clean": "list the stale runs with their size, or remove them",
     "report": "turn results into figures, tables and a page",
     "baseline": "store results as compact tables, to commit or share",
     "compare": "judge whether one set of results is worse than another",

@@ -102,7 +102,29 @@ def add_suite_options(parser: argparse.ArgumentParser) -> None:
     add("--algorithms", nargs="+", metavar="A", help="only these; a file joins the suite")
     add("--tasks", nargs="+", metavar="ID", help="only these")
     add("--steps", type=count, metavar="N", help="the budget for every task")
-    add("--jobs", type=count, metavar="N", help="runs at a time (default: the number of cores)")
+    add(
+        "--jobs",
+        type=count,
+        metavar="N",
+        help="runs at a time (default: as cores and memory allow)",
+    )
+
+
+def add_environments_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--environments", type=Path, metavar="FILE", help="the suite file that defines --task"
+    )
+
+
+def add_keep_policies_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--keep-policies",
+        type=index,
+        nargs="+",
+        default=[],
+        metavar="STEP",
+        help="also save the policy at these steps",
+    )
 
 
 def add_execution_options(parser: argparse.ArgumentParser) -> None:
@@ -119,6 +141,12 @@ def add_execution_options(parser: argparse.ArgumentParser) -> None:
         help="mirror the runs to Weights & Biases, also those already done (default: off)",
     )
     parser.add_argument(
+        "--tensorboard", action="store_true", help="mirror the runs to a log in each one's folder"
+    )
+    parser.add_argument(
+        "--keep", action="store_true", help="keep the runs whole, so that more steps extend them"
+    )
+    parser.add_argument(
         "--checkpoint-every", type=seconds, default=60, metavar="SECONDS", help="default: 60"
     )
 
@@ -126,9 +154,13 @@ def add_execution_options(parser: argparse.ArgumentParser) -> None:
 def execution_from(args: argparse.Namespace, on_cluster: bool = False) -> "Execution":
     """Refuses --wandb online without a login. A cluster's workers check their own logins."""
     from policybench.running.messages import Execution
+    from policybench.running.tensorboard_logs import require_tensorboard
     from policybench.running.wandb_login import require_login
 
-    execution = Execution(args.checkpoint_every, args.wandb, os.environ.get("WANDB_PROJECT"))
+    project = os.environ.get("WANDB_PROJECT")
+    execution = Execution(args.checkpoint_every, args.wandb, project, args.tensorboard, args.keep)
+    if args.tensorboard:
+        require_tensorboard()
     if not on_cluster:
         require_login(execution)
     return execution
@@ -144,4 +176,5 @@ def suite_options_from(args: argparse.Namespace) -> "SuiteOptions":
         steps=args.steps,
         compiled=args.compile,
         device=args.device,
+        keep_policies=getattr(args, "keep_policies", None),
     )

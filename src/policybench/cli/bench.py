@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from policybench.cli.arguments import (
     add_execution_options,
+    add_keep_policies_option,
     add_suite_options,
     count,
     execution_from,
@@ -27,6 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--out", type=Path, metavar="DIR", help="for the report (default: reports/local/SUITE)")
     add("--anchors", type=Path, metavar="FILE", help="random and reference scores of more tasks")
     add("--no-report", action="store_true", help="only train")
+    add_keep_policies_option(parser)
     add_execution_options(parser)
     add("--scheduler", metavar="ADDRESS", help="train on the Dask cluster at this address")
     add("--tls-ca-file", type=Path, metavar="FILE", help="the cluster's certificate authority")

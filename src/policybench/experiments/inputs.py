@@ -75,6 +75,7 @@ def inputs_from(
     search_path: Sequence[str],
 ) -> RunInputs:
     """The entries of a journal that are inputs, as opposed to the run's own output."""
+    journal = _without_installed_modules(journal)
     modules = {path: Source(path, module.text) for path, module in journal.modules.items()}
     of_task = [modules[path] for path, module in sorted(journal.modules.items()) if module.of_task]
     code = [*algorithm.values(), *modules.values()]
@@ -99,6 +100,13 @@ def inputs_from(
     items += [Input(Kind.VARIABLE, name, digest) for name, digest in journal.variables.items()]
     items += _listings(journal)
     return RunInputs(task, folders, tuple(sorted(items, key=lambda item: (item.kind, item.name))))
+
+
+def _without_installed_modules(journal: Journal) -> Journal:
+    """A library may read its own Python files as data. Its version covers them."""
+    installed = {path for path in journal.modules if versions.installer_of(Path(path))}
+    modules = {path: each for path, each in journal.modules.items() if path not in installed}
+    return replace(journal, modules=modules, files=journal.files | dict.fromkeys(installed, "read"))
 
 
 def _files_and_libraries(journal: Journal, mentioned: set[str], libraries: set[str]) -> list[Input]:
@@ -164,7 +172,8 @@ def with_planned_reads(journal: Journal, planned: Journal) -> Journal:
         files={p: d for p, d in planned.files.items() if not planned.wrote(p)} | journal.files,
         listings=planned.listings | journal.listings,
         variables=planned.variables | journal.variables,
-        mentioned=planned.mentioned | journal.mentioned,
+        mentioned={path for path in planned.mentioned if not planned.wrote(path)}
+        | journal.mentioned,
     )
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,23 @@ from pydantic import PositiveInt
 from policybench.experiments.inputs import RunInputs, inputs_from
 from policybench.experiments.sources import Sources
 from policybench.training.inputs.journal import Journal
+from policybench.training.simulators.definitions import TaskDefinition
 
 # The fields that are handed to the algorithm's `Run`, besides the seed.
-SETUP = ("task", "steps", "eval_every", "eval_episodes", "eval_actions", "compiled", "device")
+SETUP = (
+    "task",
+    "steps",
+    "eval_every",
+    "eval_episodes",
+    "eval_actions",
+    "compiled",
+    "device",
+    "environment",
+    "keep_policies",
+)
 # The fields that can change a run's result. Runs that agree in them are one experiment.
-IDENTITY = (*SETUP, "config", "code", "versions")
+IDENTITY = (*SETUP, "config", "code", "versions", "start_from")
+RETURN = "return"  # the metric that every task has
 
 
 @dataclass(frozen=True)
@@ -30,6 +42,19 @@ class TuningBudget:
 
 
 @dataclass(frozen=True)
+class Scoring:
+    """How reports and verdicts score a named environment, unless they are told otherwise."""
+
+    metric: str = RETURN  # a column of evaluations.csv
+    lower_is_better: tuple[str, ...] = ()  # the columns of which that is true
+    same_returns_as: str | None = None  # the plain id whose anchors fit its returns, if one's do
+    # Its own anchors, in the units of `metric`.
+    random: float | None = None
+    reference: float | None = None
+    source: str = ""
+
+
+@dataclass(frozen=True)
 class Context:
     """What reports say about the origin of a run. None of it affects the result."""
 
@@ -37,6 +62,7 @@ class Context:
     variant_of: str | None = None  # the algorithm that this one is compared with
     tuning: TuningBudget | None = None
     metric: str | None = None  # for a claim on training returns, how they were averaged
+    scoring: Scoring | None = None  # for a named environment
 
 
 @dataclass(frozen=True)
@@ -49,7 +75,7 @@ class TaskModule:
 class TaskCode:
     """The modules that a task imported when it was examined, apart from installed ones."""
 
-    id: str = ""
+    id: str = ""  # see TaskDefinition.entry_names
     modules: tuple[TaskModule, ...] = ()
 
 
@@ -60,12 +86,15 @@ class RunDescription:
     label: str  # the name in reports
     algorithm: str  # a built-in name, or the absolute path of a file
     suite: str
-    task: str
+    task: str  # a Gymnasium id, or the name of the environment
+    environment: TaskDefinition | None = None
     seed: int
     steps: int
     eval_every: int
     eval_episodes: int
     eval_actions: str
+    keep_policies: tuple[int, ...] = ()
+    start_from: str | None = None  # the digest of the saved policy that it starts from
     config: dict[str, Any]  # the value of every option, defaults included
     compiled: bool
     device: str
@@ -85,13 +114,17 @@ class Job(RunDescription):
     # When a project has moved, they show where its other files have gone.
     folders: tuple[str, ...]
     sources: Sources = field(repr=False)
+    first_policy: bytes | None = field(default=None, repr=False)  # see `start_from`
+    memory: int = field(default=0, compare=False)  # the bytes that we expect it to need
     # What the algorithm and the task read while the job was planned.
     journal: Journal = field(repr=False, compare=False)
 
     @cached_property
     def experiment(self) -> str:
         """A hash that is equal for runs that differ only in their seed."""
-        identity = json.dumps([getattr(self, name) for name in IDENTITY], sort_keys=True)
+        identity = json.dumps(
+            [getattr(self, name) for name in IDENTITY], sort_keys=True, default=asdict
+        )
         return hashlib.sha256(identity.encode()).hexdigest()[:12]
 
     @property
@@ -100,7 +133,9 @@ class Job(RunDescription):
 
     def inputs_in(self, journal: Journal, search_path: Sequence[str]) -> RunInputs:
         own_sources = self.sources if self.has_own_algorithm else {}
-        return inputs_from(journal, self.task, self.folders, own_sources, self.config, search_path)
+        return inputs_from(
+            journal, self.task_code.id, self.folders, own_sources, self.config, search_path
+        )
 
     @property
     def name(self) -> str:

@@ -1,6 +1,7 @@
 """Turns a request into jobs, refusing whatever is wrong with it before any training starts."""
 
 import functools
+import hashlib
 import itertools
 import logging
 import math
@@ -13,8 +14,9 @@ from typing import Any
 
 import torch
 
-from policybench.errors import UsageError
+from policybench.errors import UnknownName, UsageError, unknown
 from policybench.experiments import sources
+from policybench.experiments.environments import NamedEnvironment, environment_of
 from policybench.experiments.identity import fingerprint, own_digests
 from policybench.experiments.jobs import Context, Job
 from policybench.experiments.loading import (
@@ -26,13 +28,18 @@ from policybench.experiments.loading import (
 from policybench.experiments.suites import MAX_RUNS, Suite, select_entries
 from policybench.experiments.task_checks import check_task
 from policybench.experiments.versions import versions_for
+from policybench.training import policy_data
 from policybench.training.fast import library
 from policybench.training.inputs.journal import collecting
 from policybench.training.inputs.watching import watching
 from policybench.training.policies import UnsupportedActions
 from policybench.training.run import Keeper, Run, Setup
+from policybench.training.simulators.recipes import known_ids
 
 EVALUATIONS = 20
+# Generous allowances, in bytes, for what a run needs besides the arrays that its set-up makes.
+RUN_MEMORY = 400_000_000
+TASK_PROCESS_MEMORY = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,7 @@ class SuiteOptions:
     steps: int | None = None
     compiled: bool | None = None
     device: str = "cpu"
+    keep_policies: Sequence[int] | None = None
 
 
 def plan_suite(suite: Suite, options: SuiteOptions, command: list[str] | None = None) -> list[Job]:
@@ -53,10 +61,13 @@ def plan_suite(suite: Suite, options: SuiteOptions, command: list[str] | None = 
     tasks, seeds = list(dict.fromkeys(options.tasks or file.tasks)), options.seeds or file.seeds
     if len(entries) * len(tasks) * seeds > MAX_RUNS:
         raise UsageError(f"the suite is over the limit of {MAX_RUNS:,} runs; split it")
+    keep_policies = options.keep_policies or file.keep_policies
+    budgets = {task: options.steps or file.budgets.get(task, file.steps) for task in tasks}
+    refuse_policies_past(max(budgets.values()), keep_policies)
     jobs: list[Job] = []
     refusals = []
     for entry, task in itertools.product(entries, tasks):
-        budget = options.steps or file.budgets.get(task, file.steps)
+        budget = budgets[task]
         try:
             jobs += plan_among_others(
                 entry.algorithm,
@@ -72,12 +83,24 @@ def plan_suite(suite: Suite, options: SuiteOptions, command: list[str] | None = 
                 device=options.device,
                 suite=suite.name,
                 context=replace(suite.context(entry, task), command=command),
+                environment=environment_of(task, file.environments),
+                keep_policies=keep_policies,
+                start_from=suite.first_policy(entry, task),
             )
         except UnsupportedActions as refusal:
             refusals.append(refusal)
+        except UnknownName as error:
+            if (error.kind, error.name) != ("task", task) or task in file.environments:
+                raise
+            raise unknown("task", task, [*file.environments, *known_ids()]) from None
     if not jobs:
         raise refusals[0]
     return jobs
+
+
+def refuse_policies_past(budget: int, keep_policies: Sequence[int]) -> None:
+    if (last := max(keep_policies, default=0)) > budget:
+        raise UsageError(f"cannot keep a policy at step {last:,}: the budget is {budget:,} steps")
 
 
 def plan(
@@ -95,25 +118,38 @@ def plan(
     device: str = "cpu",
     suite: str = "",
     context: Context | None = None,
+    environment: NamedEnvironment | None = None,
+    keep_policies: Sequence[int] = (),
+    start_from: Path | None = None,
 ) -> list[Job]:
     """A job for each seed. If `compiled` is None, updates are compiled where that is possible."""
     algorithm = sources.resolve_algorithm(algorithm)
     label = label or Path(algorithm).stem
     code = sources.algorithm_sources(algorithm)
+    definition, scoring = environment or (None, None)
+    if definition and steps < definition.action_repeat:
+        raise UsageError(f"{task}: the budget of {steps} steps is less than its action_repeat")
+    first_policy = _read_policy(start_from) if start_from else None
     is_own = Path(algorithm).is_absolute()
     with collecting() as journal, watching() if is_own else nullcontext():
         module = load_algorithm(code)
         config = make_config(module, settings or {}, label)
         with collecting():  # what the trials read is left out, since they run only once
-            checked = check_task(task)
+            checked = check_task(task, definition)
         _check_device(device)
-        _rehearse(module, config, Setup(task, seed=0, steps=steps, eval_every=steps), label)
+        setup = Setup(task, 0, steps, steps, environment=definition, first_policy=first_policy)
+        memory = _rehearse(module, config, setup, label)
     files = [code[sources.MAIN].path, *(module.path for module in checked.code.modules)]
     shared: dict[str, Any] = {
         "label": label,
         "algorithm": algorithm,
         "suite": suite,
         "task": task,
+        "environment": definition,
+        "keep_policies": tuple(sorted({step for step in keep_policies if step <= steps})),
+        "first_policy": first_policy,
+        "start_from": first_policy and hashlib.sha256(first_policy).hexdigest()[:16],
+        "memory": memory,
         "steps": steps,
         "eval_every": min(eval_every or math.ceil(steps / EVALUATIONS), steps),
         "eval_episodes": eval_episodes,
@@ -128,7 +164,7 @@ def plan(
         "code_digests": own_digests(code, checked.code),
         "folders": (str(Path.cwd()), *(str(Path(file).parent) for file in files)),
         "journal": journal,
-        "context": context or Context(),
+        "context": replace(context or Context(), scoring=scoring),
         "sources": code,
     }
     return [Job(seed=seed, **shared) for seed in seeds]
@@ -136,6 +172,16 @@ def plan(
 
 # For a job that trains in another process, beside jobs of other algorithms.
 plan_among_others = surroundings_kept()(plan)
+
+
+def _read_policy(path: Path) -> bytes:
+    """The content of a policy's file, given that file or the folder of its run."""
+    file = path / policy_data.FILE_NAME if path.is_dir() else path
+    if not file.is_file():
+        raise UsageError(f"cannot start from {file}, which does not exist")
+    content = file.read_bytes()
+    policy_data.from_bytes(content, str(file))  # refuses any other file
+    return content
 
 
 def _check_device(device: str) -> None:
@@ -180,11 +226,22 @@ class _RehearsedRun(Run):
         raise UsageError("train must collect inside `for _ in run.iterations(...)`")
 
 
-def _rehearse(module: ModuleType, config: Any, setup: Setup, label: str) -> None:
-    """Run `train` up to its loop, so that it can refuse the task or the settings."""
+def _rehearse(module: ModuleType, config: Any, setup: Setup, label: str) -> int:
+    """Run `train` up to its loop, so that it can refuse the task or the settings.
+
+    Returns the bytes of memory that the run is likely to need.
+    """
+    run = None
     try:
-        _RehearsedRun(setup, _Rehearsal()).execute(module.train, config)
+        run = _RehearsedRun(setup, _Rehearsal())
+        run.execute(module.train, config)
     except UsageError as error:
         raise type(error)(f"{label}: {error}") from None
     except (_Rehearsed, Exception):
         pass  # a crash happens again in the run itself, which logs it without stopping the others
+    if run is None:
+        return RUN_MEMORY
+    copies = len(run.environments.members) + 1  # the last is for evaluation
+    return (
+        RUN_MEMORY + run.state_size + (0 if run.task.in_process else copies * TASK_PROCESS_MEMORY)
+    )

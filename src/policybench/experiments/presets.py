@@ -38,24 +38,29 @@ def load_preset(name: str, relative_to: Path = Path()) -> Preset:
     return validate(Preset, {"settings": settings, "tuning": tuning}, str(path))
 
 
-def settings_for(layers: Iterable[Settings], names: Iterable[str], task: str) -> dict[str, Any]:
+def settings_for(
+    layers: Iterable[Settings], names: Iterable[str], task: str, plain_id: str | None = None
+) -> dict[str, Any]:
     """The settings that apply to an algorithm on a task.
 
     The algorithm is looked up under each of its names, in each layer. A later layer wins over an
     earlier one, and within a layer a later name wins. A task's own table wins over the general one.
+    For a named environment, the table of its `plain_id` lies between the two.
     """
     merged: dict[str, Any] = {}
     for layer in layers:
         for name in names:
             table = layer.get(name, {})
             merged |= {key: value for key, value in table.items() if not isinstance(value, dict)}
-            merged |= table.get(task, {})
+            merged |= table.get(plain_id or task, {}) | table.get(task, {})
     return merged
 
 
-def preset_settings(preset: str, algorithm: str, task: str) -> dict[str, Any]:
+def preset_settings(
+    preset: str, algorithm: str, task: str, plain_id: str | None = None
+) -> dict[str, Any]:
     """The settings that one preset has for an algorithm, given by its name or its file."""
     settings, name = load_preset(preset).settings, Path(algorithm).stem
     if name not in settings:
         raise UsageError(f"the preset {preset} has no settings for {name}")
-    return settings_for([settings], [name], task)
+    return settings_for([settings], [name], task, plain_id)

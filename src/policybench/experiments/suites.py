@@ -9,28 +9,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import gymnasium
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from policybench.errors import UsageError, unknown
+from policybench.experiments.environments import Environments
 from policybench.experiments.jobs import Context
 from policybench.experiments.presets import Preset, Settings, find_toml, load_preset, settings_for
 from policybench.experiments.search_spaces import Search
 from policybench.experiments.sources import built_in_algorithms, resolve_algorithm
 from policybench.files import read_toml, relative_if_inside, without_paths
-from policybench.validation import Table, validate
+from policybench.training.simulators.recipes import known_ids
+from policybench.validation import Count, Table, validate
 
 MAX_RUNS = 100_000
-
-
-def _not_a_switch(value: Any) -> Any:
-    """Pydantic would otherwise read `true` as 1."""
-    if isinstance(value, bool):
-        raise ValueError("needs a number")
-    return value
-
-
-Count = Annotated[int, BeforeValidator(_not_a_switch), Field(ge=1)]
 
 
 class Variant(Table):
@@ -39,6 +30,7 @@ class Variant(Table):
     like: str | None = None  # whose presets apply, where that is not the algorithm's own name
     versus: str | None = None  # what it is compared with; by default, its algorithm
     settings: dict[str, Any] = Field(default_factory=dict)
+    start_from: str | dict[str, str] | None = None  # a saved policy, or one for each task
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
 
 
@@ -55,6 +47,8 @@ class SuiteFile(Table):
     eval_every: Count | None = None
     eval_episodes: Count = 10
     eval_actions: Literal["deterministic", "sampled"] = "deterministic"
+    keep_policies: tuple[Annotated[int, Field(ge=0)], ...] = ()
+    environments: Environments = Field(default_factory=dict)
     presets: tuple[str, ...] = ()
     settings: Settings = Field(default_factory=dict)
     search: dict[str, dict[str, Search]] = Field(default_factory=dict)
@@ -69,6 +63,7 @@ class SuiteEntry:
     like: str  # the algorithm whose presets apply
     versus: str | None  # the entry that it is compared with
     settings: dict[str, Any]
+    start_from: str | dict[str, str] | None = None  # as in `Variant`
 
 
 @dataclass(frozen=True)
@@ -81,7 +76,18 @@ class Suite:
 
     def settings(self, entry: SuiteEntry, task: str) -> dict[str, Any]:
         layers = [*(preset.settings for preset in self.presets), self.file.settings]
-        return settings_for(layers, [entry.like, entry.label], task) | entry.settings
+        table = self.file.environments.get(task)
+        plain_id = table.id if table else None
+        return settings_for(layers, [entry.like, entry.label], task, plain_id) | entry.settings
+
+    def first_policy(self, entry: SuiteEntry, task: str) -> Path | None:
+        """The saved policy from which an entry starts on a task."""
+        name = entry.start_from
+        if isinstance(name, dict):
+            if task not in name:
+                raise UsageError(f"start_from of {entry.label} names no policy for {task}")
+            name = name[task]
+        return None if name is None else self.paths[0].parent / Path(name).expanduser()
 
     def context(self, entry: SuiteEntry, task: str) -> Context:
         tuning = None
@@ -126,7 +132,9 @@ def _expand(variant: Variant, folder: Path, labels: dict[str, str]) -> Iterator[
         shown = (f"{k}={v if isinstance(v, str) else json.dumps(v)}" for k, v in point.items())
         label = " ".join([variant.name, *shown])
         other = None if versus == label else versus
-        yield SuiteEntry(label, algorithm, like, other, variant.settings | point)
+        yield SuiteEntry(
+            label, algorithm, like, other, variant.settings | point, variant.start_from
+        )
 
 
 def _check_names(file: SuiteFile, entries: list[SuiteEntry], presets: list[Preset]) -> None:
@@ -140,13 +148,19 @@ def _check_names(file: SuiteFile, entries: list[SuiteEntry], presets: list[Prese
     in_suite = [*labels, *(entry.like for entry in entries)]
     anywhere = [*labels, *(Path(e.algorithm).stem for e in entries), *built_in_algorithms()]
     preset_tasks = [task for p in presets for task in _tasks_in(p.settings) if ":" not in task]
+    tasks = [*file.tasks, *file.environments]
+    # A table without an id changes the task of that name, so it is of no use unless that is listed.
+    without_id = [name for name, table in file.environments.items() if table.id is None]
+    plain_ids = [table.id for table in file.environments.values() if table.id]
     for kind, names, valid in (
+        ("task in environments", without_id, file.tasks),
         ("algorithm in versus", [entry.versus for entry in entries if entry.versus], labels),
         ("algorithm in like", [entry.like for entry in entries], anywhere),
         ("algorithm in settings or search", [*file.settings, *file.search], in_suite),
-        ("task in budgets or settings", [*file.budgets, *_tasks_in(file.settings)], file.tasks),
+        ("task in budgets or settings", list(file.budgets), tasks),
+        ("task in budgets or settings", _tasks_in(file.settings), [*tasks, *plain_ids]),
         ("algorithm in a preset", [name for p in presets for name in p.settings], anywhere),
-        ("task in a preset", preset_tasks, [*file.tasks, *gymnasium.registry]),
+        ("task in a preset", preset_tasks, [*tasks, *plain_ids, *known_ids()]),
     ):
         for name in names:
             if name not in valid:

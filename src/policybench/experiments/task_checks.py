@@ -9,12 +9,13 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from policybench.errors import TrainingError, UsageError
+from policybench.experiments.info_checks import check_info
 from policybench.experiments.jobs import TaskCode, TaskModule
+from policybench.training.inputs.journal import Journal
+from policybench.training.simulators import deepmind_control
+from policybench.training.simulators.definitions import TaskDefinition
 from policybench.training.simulators.examination import ENDLESS_TIME_LIMIT
-from policybench.training.spaces import Choices
 from policybench.training.streams import stream
 from policybench.training.tasks import Task
 
@@ -25,8 +26,12 @@ CONFIRMATIONS = 5
 BLOCKED_SECONDS = 20.0
 
 
-# The simulators behind those of Gymnasium's tasks that run in the run's own process.
-_SIMULATORS = {"gymnasium.envs.mujoco": "mujoco", "gymnasium.envs.box2d": "Box2D"}
+# The simulators behind the tasks that run in the run's own process.
+_SIMULATORS = {
+    "gymnasium.envs.mujoco": ["mujoco"],
+    "gymnasium.envs.box2d": ["Box2D"],
+    deepmind_control.__name__: ["dm_control", "mujoco"],
+}
 
 
 class CheckedTask(NamedTuple):
@@ -34,35 +39,61 @@ class CheckedTask(NamedTuple):
     libraries: set[str]  # the installed packages that it imported
 
 
-def allow_local_tasks(task_id: str) -> None:
-    """Let `module:Name-v0` name a module in the working directory."""
-    if ":" in task_id and str(Path.cwd()) not in sys.path:
+def allow_local_tasks(name: str, definition: TaskDefinition | None = None) -> None:
+    """Let `module:Name` name a module in the working directory."""
+    if (definition or TaskDefinition(name)).modules and str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
 
 
-def open_task(task_id: str) -> Task:
+def open_task(name: str, definition: TaskDefinition | None = None) -> Task:
     """The task that a user named. If it cannot be made, the error says why in one line."""
-    allow_local_tasks(task_id)
+    allow_local_tasks(name, definition)
     try:
-        return Task(task_id)
+        return Task(name, definition)
     except UsageError:
         raise
     except TrainingError as error:
-        raise UsageError(f"cannot make and reset {task_id}: {error}") from error
+        raise UsageError(f"cannot make and reset {name}: {error}") from error
     except Exception as error:
         cause = f"{type(error).__name__}: {' '.join(str(error).split())}"
-        raise UsageError(f"cannot make and reset {task_id}: {cause}") from error
+        raise UsageError(f"cannot make and reset {name}: {cause}") from error
 
 
 @functools.cache
-def check_task(task_id: str) -> CheckedTask:
-    task = open_task(task_id)
-    if not task.in_process:
-        _check_copies(task)
-    for note in _notes(task):
-        logging.warning("%s %s", task_id, note)
-    simulators = {name for module, name in _SIMULATORS.items() if task.module.startswith(module)}
-    return CheckedTask(_code(task), {*task.journal.libraries, *simulators})
+def check_task(name: str, definition: TaskDefinition | None = None) -> CheckedTask:
+    task = scored = open_task(name, definition)
+    if (variant := task.definition.for_evaluation()) != task.definition:
+        scored = open_task(name, variant)
+        _check_variant(task, scored)
+    variants = list(dict.fromkeys([task, scored]))
+    for each in variants:
+        if not each.in_process:
+            _check_copies(each)
+    check_info(scored)
+    for note in dict.fromkeys(note for each in variants for note in _notes(each)):
+        logging.warning("%s %s", name, note)
+    libraries = {library for each in variants for library in each.journal.libraries}
+    for module, simulators in _SIMULATORS.items():
+        libraries.update(simulators if task.module.startswith(module) else ())
+    return CheckedTask(_code(task.definition, [each.journal for each in variants]), libraries)
+
+
+def _check_variant(task: Task, scored: Task) -> None:
+    """Refuse a variant for evaluation in which the trained policy could not act."""
+    for part, trained, evaluated in (
+        ("the size of its observations", task.observation_size, scored.observation_size),
+        ("its actions", task.actions.space, scored.actions.space),
+        (
+            "the wrappers that normalise its observations",
+            sorted(task.wrapper_roles.normalize_observations),
+            sorted(scored.wrapper_roles.normalize_observations),
+        ),
+    ):
+        if trained != evaluated:
+            raise UsageError(
+                f"{task.id} differs between training and evaluation in {part}: "
+                f"{trained} against {evaluated}"
+            )
 
 
 def _notes(task: Task) -> Iterator[str]:
@@ -73,6 +104,11 @@ def _notes(task: Task) -> Iterator[str]:
             "has no max_episode_steps, so an episode that it does not end itself "
             f"is cut at {task.time_limit:,} steps"
         )
+    for argument in task.unread_arguments:
+        yield f"accepts the argument {argument}, but its classes never mention it"
+    for value in task.definition.info:
+        if value.over == "last" and value.missing is None:
+            yield f"records {value.name} at the end of each episode; `over` can sum it instead"
     if task.scored_beneath:
         yield f"is scored in the reward beneath its {task.scored_beneath} wrapper"
     if names := ", ".join(sorted(task.wrapper_roles.normalize_observations)):
@@ -132,31 +168,32 @@ def _play_in_company(task: Task, patience: float) -> list[Any]:
 
 def _play(task: Task, index: int, patience: float | None = None) -> Generator[Any, None, None]:
     """Yields what a new copy returns for a few random actions, in a form that can be compared."""
-    source = stream(0, "trial: actions", index)
-    scores = source.uniform(-1, 1, (TRIAL_STEPS, task.actions.size)).astype(np.float32)
-    chosen = task.actions.best(scores) if isinstance(task.actions, Choices) else scores
+    actions = task.random_actions(stream(0, "trial: actions", index), TRIAL_STEPS)
     try:
         copy = task.new_copy(0, "trial", index, patience=patience)
     except TrainingError as error:  # an earlier copy was made without trouble, to examine it
         raise _refusal(task, str(error)) from error
     with closing(copy):
         yield copy.reset().tobytes()
-        for action in task.actions.to_task(chosen):
+        for action in actions:
             observation, reward, _, terminated, truncated = copy.step(action)
             following = copy.reset() if terminated or truncated else observation
             yield observation.tobytes(), reward, terminated, truncated, following.tobytes()
 
 
-def _code(task: Task) -> TaskCode:
+def _code(definition: TaskDefinition, journals: list[Journal]) -> TaskCode:
     modules: dict[str, TaskModule] = {}
-    for path, module in task.journal.modules.items():
+    journal = Journal()
+    for each in journals:
+        journal.add(each)
+    for path, module in journal.modules.items():
         # A module that was loaded from a path may have been given any name, or a taken one.
         name = module.name if module.name.endswith(_module_name(path)) else _module_name(path)
         while name in modules:
             name += "'"
-        if module.of_task and not task.journal.wrote(path):
+        if module.of_task and not journal.wrote(path):
             modules[name] = TaskModule(name, path)
-    return TaskCode(task.id, tuple(modules[name] for name in sorted(modules)))
+    return TaskCode(definition.entry_names, tuple(modules[name] for name in sorted(modules)))
 
 
 def _module_name(path: str) -> str:

@@ -3,15 +3,17 @@
 import functools
 import logging
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING
 
-from policybench.errors import TrainingError, UsageError
+from policybench.errors import TrainingError, UsageError, unknown
 from policybench.playback import video
 from policybench.storage.records import RunRecord, read_record
-from policybench.storage.run_folders import is_complete
+from policybench.storage.run_folders import is_complete, policy_path
+from policybench.training.simulators.definitions import TaskDefinition
+from policybench.training.simulators.packages import KNOWN_MODULES
 
 if TYPE_CHECKING:
     from policybench.storage.policy_files import SavedPolicy
@@ -23,6 +25,9 @@ class PlaybackOptions:
     """Each option that is None takes the value that the run was evaluated with."""
 
     task: str | None = None
+    environments: Path | None = None  # the file that defines `task`
+    trust: bool = False  # whether the run's own task may run any code that it names
+    step: int | None = None  # at which the run kept the policy
     episodes: int | None = None
     seed: int | None = None
     actions: str | None = None  # "deterministic" or "sampled"
@@ -33,23 +38,64 @@ def evaluate_run(folder: Path, options: PlaybackOptions) -> None:
     record = read_record(folder)
     if record is None or not is_complete(folder):
         raise UsageError(f"{folder} is not the folder of a complete run (one with a policy.pt)")
-    if options.task is None and ":" in record.task:
-        raise UsageError(
-            f"the run's task imports a module; if you trust it, pass --task {record.task}"
-        )
+    if options.environments and options.task is None:
+        options = replace(options, task=record.task)
+    if options.step not in (None, record.steps, *record.keep_policies):
+        kept = map(str, (*record.keep_policies, record.steps))
+        raise unknown("step of a saved policy", str(options.step), kept)
+    if _is_own_task(record, options) and not options.trust:
+        _refuse_foreign_code(record)
     if options.video:
         video.prepare(options.video)
     _play(folder, record, options)
 
 
+def _is_own_task(record: RunRecord, options: PlaybackOptions) -> bool:
+    """Whether the task is built from the run's record, and not from what the user has named."""
+    repeats_the_name = record.environment is not None and options.task == record.task
+    return options.environments is None and (options.task is None or repeats_the_name)
+
+
+def _refuse_foreign_code(record: RunRecord) -> None:
+    """A record may be a stranger's. Gymnasium and the task packages that we know are trusted."""
+    definition = record.environment or TaskDefinition(record.task)
+    if record.environment is None:
+        if set(definition.modules) - KNOWN_MODULES:
+            raise UsageError(
+                f"the run's task imports a module; if you trust it, pass --task {record.task}"
+            )
+        return
+    names = [wrapper.name for wrapper in definition.all_wrappers]
+    # Outside `gymnasium.wrappers`, a name could be any function. RecordVideo writes files.
+    foreign = [name for name in names if ":" in name or name == "RecordVideo"]
+    if ":" in definition.id and definition.modules[0] not in KNOWN_MODULES:
+        foreign.insert(0, definition.id)
+    if foreign:
+        raise UsageError(
+            f"the run's task runs {', '.join(dict.fromkeys(foreign))}; if you trust that, "
+            "pass --trust"
+        )
+
+
+def _open_scored_task(record: RunRecord, options: PlaybackOptions) -> "Task":
+    from policybench.experiments.environments import load_environment
+    from policybench.experiments.task_checks import open_task
+
+    name = options.task or record.task
+    definition = record.environment if _is_own_task(record, options) else None
+    if options.environments:
+        definition = load_environment(name, options.environments).definition
+    return open_task(name, definition and definition.for_evaluation())
+
+
 def _play(folder: Path, record: RunRecord, options: PlaybackOptions) -> None:
     # These import MuJoCo, which must wait until `video.prepare` has chosen its renderer.
-    from policybench.experiments.task_checks import open_task
     from policybench.storage.policy_files import load_policy
     from policybench.training.evaluation import play_episodes
 
-    policy = load_policy(folder)
-    task = open_task(options.task or record.task)
+    step = record.steps if options.step is None else options.step
+    policy = load_policy(policy_path(folder, step if step in record.keep_policies else None))
+    task = _open_scored_task(record, options)
     _check_fit(policy, task)
     if task.id == record.task and task.limit_is_imposed and record.time_limit:
         task.time_limit = record.time_limit  # an earlier release may have chosen another
@@ -58,21 +104,23 @@ def _play(folder: Path, record: RunRecord, options: PlaybackOptions) -> None:
         policy.actor.task_action,
         task,
         seed=record.seed if options.seed is None else options.seed,
-        step=record.steps,
+        step=step,
         sampled=(options.actions or record.eval_actions) == "sampled",
         statistics=policy.wrapper_statistics,
     )
     try:
-        returns, cut_episodes = play(episodes=options.episodes or record.eval_episodes)
+        returns, cut_episodes, info = play(episodes=options.episodes or record.eval_episodes)
     except TrainingError as error:
         for task_traceback in getattr(error, "__notes__", ()):  # this command keeps no log
             print(task_traceback, file=sys.stderr)
         raise UsageError(f"{task.id}: {error}") from None
     print(f"return {fmean(returns)!r}")
     print(f"the mean of {len(returns)} episodes, from {min(returns):.1f} to {max(returns):.1f}")
+    for name, mean in info.items():
+        print(f"{name} {'unknown' if mean is None else mean}")
     if cut_episodes:
         print(
-            f"{cut_episodes} of them were cut at {task.time_limit:,} steps, "
+            f"{cut_episodes} of them were cut at {task.time_limit * task.action_repeat:,} steps, "
             "because the task has no max_episode_steps"
         )
     if options.video:

@@ -28,10 +28,10 @@ from policybench.experiments.identity import fingerprint, fingerprinted_files
 from policybench.experiments.jobs import Job, TaskCode
 from policybench.experiments.planning import SuiteOptions, plan_suite
 from policybench.experiments.suites import load_suite
-from policybench.running import execution
+from policybench.running import attempt, execution, extension
 from policybench.running.messages import Ending, Execution
 from policybench.running.runner import run_jobs
-from policybench.storage import checkpoints, run_tables
+from policybench.storage import blocks, checkpoints, run_tables
 from policybench.storage.run_folders import folder_of
 
 FORMAT = 1
@@ -111,7 +111,7 @@ def _runner_fingerprint() -> str:
     An experiment's identity leaves that code out, but `regress` must notice a change to it.
     """
     found: sources.Sources = {}
-    for module in (checkpoints, execution, loading, run_tables):
+    for module in (attempt, blocks, checkpoints, execution, extension, loading, run_tables):
         path = Path(str(module.__file__))
         found[module.__name__] = sources.Source(str(path), path.read_text(encoding="utf-8"))
     return fingerprint(found, TaskCode())

@@ -9,8 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from policybench.errors import UsageError, unknown
-from policybench.experiments.suites import Count
-from policybench.validation import Table
+from policybench.validation import Count, Table
 
 DEFAULT_EVALUATIONS = 10
 SeedCount = Annotated[int, Field(ge=2, le=1000)]  # one seed has no spread to test with

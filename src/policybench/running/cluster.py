@@ -8,7 +8,7 @@ import importlib.util
 import logging
 import time
 from collections.abc import Generator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from threading import Event
@@ -23,12 +23,14 @@ from policybench.files import replacing
 from policybench.running import mirror, remote
 from policybench.running.cluster_workers import ClusterWorkers, Placeholders, new_task_key
 from policybench.running.launcher import POLL_SECONDS
+from policybench.running.live_files import LIVE_FILES
 from policybench.running.lost_attempts import LostAttempts
 from policybench.running.messages import Ending, Execution, JobOutcome, News, Progress
 from policybench.running.waiting_jobs import WaitingJobs
 from policybench.storage import run_folders
 from policybench.storage.records import RunRecord, Status, description_of, write_record
 from policybench.storage.run_folders import folder_of
+from policybench.storage.run_tables import LIVE_TABLES
 
 CONNECT_SECONDS = 10
 
@@ -44,7 +46,7 @@ class Cluster:
         self._tls = {name: str(path) for name, path in files.items() if path}
 
     def __call__(
-        self, jobs: list[Job], results: Path, workers: int, execution: Execution, stop: Event
+        self, jobs: list[Job], results: Path, workers: int | None, execution: Execution, stop: Event
     ) -> Generator[News, None, None]:
         with (
             self._connect() as client,
@@ -89,6 +91,23 @@ class _Dispatcher:
         self._lost = LostAttempts()
         self._first_steps: dict[str, int] = {}  # by the key of the task
         client.subscribe_topic(remote.STARTS_TOPIC, self._hear_of_start)
+        self._live_news: dict[str, dict[str, Any]] = {}  # the latest, by the key of the task
+        client.subscribe_topic(remote.LIVE_TOPIC, self._hear_of_progress)
+
+    def _hear_of_progress(self, event: tuple[float, dict[str, Any]]) -> None:
+        """Dask calls this in a thread of its own, so the files are written later."""
+        _, news = event
+        self._live_news[news["key"]] = news
+
+    def _pass_on_progress(self) -> Generator[News, None, None]:
+        while self._live_news:
+            key, news = self._live_news.popitem()
+            if submitted := self._submitted.get(key):
+                folder = folder_of(submitted.job, self._results)
+                for name in set(LIVE_FILES) & news["files"].keys():
+                    with suppress(OSError), replacing(folder / name) as file:
+                        file.write(news["files"][name])
+                yield News(submitted.job, news["step"])
 
     def _hear_of_start(self, event: tuple[float, dict[str, Any]]) -> None:
         _, start = event
@@ -100,6 +119,7 @@ class _Dispatcher:
 
     def advance(self) -> Generator[News, None, None]:
         self._workers.survey()
+        yield from self._pass_on_progress()
         yield from self._collect()
         for worker in self._workers.threads:
             while job := self._next_job_for(worker):
@@ -130,7 +150,7 @@ class _Dispatcher:
             write_record(folder, RunRecord(status=Status.RUNNING, step=0, **description_of(job)))
             future = self._client.submit(remote.train, job, self._execution, key, **placement)
         elif mirror.needs_mirroring(folder, self._execution):
-            needed = (folder / name for name in (*mirror.MIRRORED_TABLES, mirror.RECEIPT))
+            needed = (folder / name for name in (*LIVE_TABLES, mirror.RECEIPT))
             files = remote.read_files(folder, needed)
             future = self._client.submit(
                 remote.mirror_only, job, self._execution, files, **placement
@@ -206,7 +226,8 @@ class _Dispatcher:
         except OSError as error:
             return JobOutcome(Ending.FAILED, f"cannot write to {folder}: {error.strerror}")
         if result.outcome.ending == Ending.COMPLETE:
-            (folder / run_folders.CHECKPOINT).unlink(missing_ok=True)
+            run_folders.remove_checkpoint(folder)
+        (folder / run_folders.PROGRESS).unlink(missing_ok=True)
         return result.outcome
 
     def close(self) -> None:

@@ -21,7 +21,7 @@ _SAVED_TYPE = TypeAdapter(tuple[RunInputs, Journal])
 
 class InputTracker:
     def __init__(self, job: Job) -> None:
-        allow_local_tasks(job.task)
+        allow_local_tasks(job.task, job.environment)
         # A cluster's worker may lack the job's working directory, and then uses its own.
         self._job = replace(job, folders=(str(Path.cwd()), *job.folders[1:]))
         self._search_path = list(sys.path)  # before the algorithm can add to it

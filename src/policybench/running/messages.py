@@ -15,6 +15,8 @@ class Execution:
     checkpoint_seconds: float = 60
     wandb: str = "off"  # or "online" or "offline"
     wandb_project: str | None = None  # if None, the machine that trains decides
+    tensorboard: bool = False
+    keep: bool = False  # whether a complete run keeps the checkpoint from which it can be extended
 
 
 class Ending(StrEnum):

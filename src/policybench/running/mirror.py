@@ -4,7 +4,6 @@ That process is a separate one, so no failure of wandb can touch the run, and it
 that dies for long enough to mark it as failed.
 """
 
-import csv
 import fcntl
 import json
 import multiprocessing
@@ -14,22 +13,20 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import asdict
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 from policybench.experiments.jobs import Job
-from policybench.files import write_text
+from policybench.files import without_paths, write_text
 from policybench.running.messages import Ending, Execution
 from policybench.running.signals import GRACE_SECONDS
 from policybench.storage.records import FORMAT, LOCAL_FIELDS, description_of, read_versioned_json
+from policybench.storage.run_folders import WANDB_FOLDER, WANDB_LOCK, WANDB_LOG
+from policybench.storage.run_tables import LIVE_TABLES, read_rows
 
-# These lie in a run's folder.
-WANDB_FOLDER = "wandb"
-WANDB_LOG = "wandb.log"
 RECEIPT = f"{WANDB_FOLDER}/mirrored.json"  # lists where the complete run has been mirrored to
-MIRROR_LOCK = ".wandb.lock"
-MIRRORED_TABLES = ("metrics.csv", "evaluations.csv")
 
 DEFAULT_PROJECT = "policybench"
 FINISH_SECONDS = 60  # how long wandb may take over the rest of a run that has ended
@@ -47,7 +44,7 @@ class Mirror:
         self._process: subprocess.Popen[bytes] | None = None
         self._connection: Connection | None = None
         self._sender = ThreadPoolExecutor(1)  # a stalled mirror must not stall training
-        self._rows_sent = {"train": 0, "evaluation": 0}
+        self._rows_sent = dict.fromkeys(LIVE_TABLES.values(), 0)
 
     def start(self) -> None:
         if self._execution.wandb == "off":
@@ -55,6 +52,8 @@ class Mirror:
         with suppress(OSError):  # `finish` says that the run was not mirrored
             self._start_process()
         described = description_of(self._job)
+        if self._job.environment:
+            described["environment"] = without_paths(asdict(self._job.environment))
         self._send({key: value for key, value in described.items() if key not in PRIVATE_FIELDS})
 
     def _start_process(self) -> None:
@@ -62,7 +61,7 @@ class Mirror:
         with (
             reading_end,
             (self._folder / WANDB_LOG).open("ab") as log,
-            (self._folder / MIRROR_LOCK).open("a+b") as lock,
+            (self._folder / WANDB_LOCK).open("a+b") as lock,
         ):
             # The process inherits this lock and holds it until it ends: see `wait_for_mirrors`.
             fcntl.flock(lock, fcntl.LOCK_SH)
@@ -80,9 +79,10 @@ class Mirror:
 
     def send_new(self, metrics: Rows, evaluations: Rows) -> None:
         """Takes all the rows so far, and sends those that have not been sent."""
-        for group, rows in (("train", metrics), ("evaluation", evaluations)):
+        for group, rows in zip(LIVE_TABLES.values(), (metrics, evaluations), strict=True):
             for row in rows[self._rows_sent[group] :]:
-                values = {f"{group}/{name}": value for name, value in row.items() if name != "step"}
+                known = {name: value for name, value in row.items() if value is not None}
+                values = {f"{group}/{n}": value for n, value in known.items() if n != "step"}
                 self._send({"env_step": int(row["step"])} | values)
             self._rows_sent[group] = len(rows)
 
@@ -133,8 +133,8 @@ def mirror_complete_run(job: Job, folder: Path, execution: Execution) -> tuple[s
     if not needs_mirroring(folder, execution):
         return ()
     try:
-        metrics, evaluations = (_read_rows(folder / name) for name in MIRRORED_TABLES)
-    except (ValueError, TypeError, csv.Error) as error:
+        metrics, evaluations = (read_rows(folder / name) for name in LIVE_TABLES)
+    except ValueError as error:
         return (f"it was not mirrored to wandb, because a table is damaged ({error})",)
     mirror = Mirror(job, folder, execution)
     mirror.start()
@@ -145,7 +145,7 @@ def mirror_complete_run(job: Job, folder: Path, execution: Execution) -> tuple[s
 def wait_for_mirrors(folder: Path) -> None:
     """Wait until wandb has closed a run whose own process died and so could not wait for it."""
     deadline = time.monotonic() + FINISH_SECONDS
-    with suppress(OSError), (folder / MIRROR_LOCK).open("r+b") as lock:
+    with suppress(OSError), (folder / WANDB_LOCK).open("r+b") as lock:
         while time.monotonic() < deadline:
             with suppress(BlockingIOError):
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -158,14 +158,6 @@ def portable_wandb_files(folder: Path) -> list[Path]:
     offline_runs = folder.glob(f"{WANDB_FOLDER}/offline-run-*/**/*")
     paths = [*offline_runs, folder / WANDB_LOG, folder / RECEIPT]
     return [path for path in paths if path.is_file() and not path.is_symlink()]
-
-
-def _read_rows(table: Path) -> Rows:
-    with table.open(encoding="utf-8", newline="") as file:
-        return [
-            {name: float(text) for name, text in row.items() if text}
-            for row in csv.DictReader(file)
-        ]
 
 
 def _destination(execution: Execution) -> dict[str, str]:

@@ -13,7 +13,8 @@ from rich.console import Console
 
 from policybench.experiments.jobs import Job
 from policybench.running.messages import Advice, Ending, JobOutcome, Progress
-from policybench.storage.run_folders import LOG
+from policybench.storage.longer_runs import describe_hidden, is_longer
+from policybench.storage.run_folders import LOG, find_runs, folder_of
 
 
 @dataclass
@@ -126,6 +127,20 @@ class Display:
             return summary
         workers = min(self._workers, self._total - self._ended)
         return f"{summary}, about {timedelta(seconds=round(seconds / workers))} left"
+
+
+def say_what_is_hidden(jobs: list[Job], results: Path) -> None:
+    """Name the longer runs that these jobs are about to supersede."""
+    budgets = {folder_of(job, results).parent.parent: job.steps for job in jobs}
+    hidden = [
+        run
+        for cell, steps in budgets.items()
+        if cell.is_dir()
+        for run in find_runs(cell)
+        if not run.superseded and is_longer(run, steps)
+    ]
+    for sentence in describe_hidden(hidden, Path()):
+        print(f"note: {sentence}", file=sys.stderr)
 
 
 def say_failed(job: Job, outcome: JobOutcome, folder: Path) -> None:

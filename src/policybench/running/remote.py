@@ -4,6 +4,7 @@ import asyncio
 import importlib
 import os
 import shutil
+import time
 import uuid
 from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
@@ -21,6 +22,7 @@ from policybench.experiments.versions import installed
 from policybench.paths import cache_folder
 from policybench.running import mirror
 from policybench.running.launcher import Launcher
+from policybench.running.live_files import LIVE_FILES
 from policybench.running.messages import Ending, Execution, JobOutcome
 from policybench.running.wandb_login import login_problem
 from policybench.storage import run_folders
@@ -28,6 +30,9 @@ from policybench.storage.records import RunRecord, read_record
 
 # Under this topic of Dask's events, a worker tells the step from which a task's run has started.
 STARTS_TOPIC = "policybench-starts"
+# Under this one, it sends the files that show the run's progress.
+LIVE_TOPIC = "policybench-progress"
+LIVE_SECONDS = 5
 
 
 class RemoteResult(NamedTuple):
@@ -65,9 +70,9 @@ def _refusal(jobs: Sequence[PlannedJob], execution: Execution) -> str | None:
 def train(job: Job, execution: Execution, task_key: str) -> RemoteResult:
     """Train a job in a process of its own, since a worker's threads would share random streams.
 
-    The run's folder is in the cache, so any worker that shares the cache can resume it.
+    The run's folder is in the cache, so any worker that shares the cache can resume or extend it.
     """
-    folder = cache_folder().absolute() / "runs" / f"{job.experiment}-{job.seed}"
+    folder = cache_folder().absolute() / "runs" / job.experiment / f"seed-{job.seed}"
     _discard_if_stale(job, folder)
     outcome = _train_while_wanted(job, folder, execution, task_key)
     if outcome.ending in (Ending.BUSY, Ending.INTERRUPTED):
@@ -109,7 +114,7 @@ def _discard_if_stale(job: Job, folder: Path) -> None:
 
 def _train_while_wanted(job: Job, folder: Path, execution: Execution, task_key: str) -> JobOutcome:
     worker = importlib.import_module("distributed").get_worker()
-    started = False
+    started, next_news_at = False, 0.0
     with closing(Launcher()) as launcher:
         launcher.start(job, folder, execution)
         while True:
@@ -123,6 +128,12 @@ def _train_while_wanted(job: Job, folder: Path, execution: Execution, task_key: 
                 if not started and isinstance(news.progress, int):
                     started = True
                     worker.log_event(STARTS_TOPIC, {"key": task_key, "step": news.progress})
+                elif isinstance(news.progress, int) and time.monotonic() >= next_news_at:
+                    next_news_at = time.monotonic() + LIVE_SECONDS
+                    with suppress(FileNotFoundError):  # the run has just ended
+                        files = read_files(folder, (folder / name for name in LIVE_FILES))
+                        live = {"key": task_key, "step": news.progress, "files": files}
+                        worker.log_event(LIVE_TOPIC, live)
 
 
 def _is_wanted(worker: Any, task_key: str) -> bool:
@@ -136,16 +147,18 @@ def _is_wanted(worker: Any, task_key: str) -> bool:
 
 
 def _take_out(folder: Path, outcome: JobOutcome) -> RemoteResult:
-    """Move a run that has ended out of the cache. A failed run's checkpoint stays, to resume."""
+    """Move a run that has ended out of the cache. One with a checkpoint stays, to go on from it."""
     ours = [folder / name for name in (*run_folders.OUTPUTS, run_folders.LOG)]
+    ours += folder.glob(f"{run_folders.POLICIES}/*.pt")
     files = read_files(folder, ours + mirror.portable_wandb_files(folder))
     result = RemoteResult(_without_path(outcome, folder), read_record(folder), files)
-    if outcome.ending == Ending.FAILED and (folder / run_folders.CHECKPOINT).exists():
-        shutil.rmtree(folder / mirror.WANDB_FOLDER, ignore_errors=True)
+    if (folder / run_folders.CHECKPOINT).exists():
+        shutil.rmtree(folder / run_folders.WANDB_FOLDER, ignore_errors=True)
     else:
         # Renamed first, so that we cannot delete the files of a new attempt that starts meanwhile.
         with suppress(OSError):
             shutil.rmtree(folder.rename(folder.with_name(f".{uuid.uuid4()}")))
+            folder.parent.rmdir()  # unless it holds other seeds
     return result
 
 

@@ -14,14 +14,16 @@ from policybench.experiments.jobs import Job
 from policybench.running.local import available_cores, run_locally
 from policybench.running.messages import Ending, Execution, JobOutcome, News
 from policybench.running.mirror import needs_mirroring, wait_for_mirrors
-from policybench.running.progress import Display, say_failed, say_stopped
+from policybench.running.progress import Display, say_failed, say_stopped, say_what_is_hidden
 from policybench.running.signals import stop_requests
+from policybench.running.tensorboard_logs import TensorBoardLogs
 from policybench.storage import run_folders
 from policybench.storage.records import RunRecord, Status, description_of, read_record, write_record
 from policybench.storage.run_folders import folder_of
 
 # Given jobs, a results folder, a number of workers, options and a stop signal, it trains the jobs.
-Backend = Callable[[list[Job], Path, int, Execution, Event], Generator[News, None, None]]
+# If the number is None, the backend chooses it.
+Backend = Callable[[list[Job], Path, int | None, Execution, Event], Generator[News, None, None]]
 
 
 def run_jobs(
@@ -35,7 +37,8 @@ def run_jobs(
 
     After Ctrl-C or SIGTERM it waits for the runs to save, and then raises KeyboardInterrupt.
     """
-    workers, execution = workers or available_cores(), execution or Execution()
+    execution, logs = execution or Execution(), TensorBoardLogs()
+    say_what_is_hidden(jobs, results)
     run_folders.prepare_experiments(jobs, results)
     done: list[Job] = []
     todo: list[Job] = []
@@ -46,12 +49,16 @@ def run_jobs(
     # interruption there is a result for every algorithm and task.
     todo.sort(key=lambda job: job.seed)
     print(f"{len(done)} of {len(jobs)} runs are already done", file=sys.stderr)
+    for job in done if execution.tensorboard else ():
+        logs.mirror_complete(folder_of(job, results))
+    if execution.keep and (count := sum(_lacks_state(folder_of(job, results)) for job in done)):
+        print(f"{count} of them ended without --keep, and cannot be extended", file=sys.stderr)
     todo = _unmirrored(done, results, execution) + todo
     if not todo:
         return []
     failures: list[tuple[Job, JobOutcome]] = []
     completed = 0
-    display = Display(todo, workers)
+    display = Display(todo, workers or available_cores())
     with (
         stop_requests() as stop,
         display.bar,
@@ -59,7 +66,11 @@ def run_jobs(
     ):
         for job, progress in all_news:
             display.show(job, progress)
+            if execution.tensorboard and isinstance(progress, int):
+                logs.follow(folder_of(job, results))
             if isinstance(progress, JobOutcome):
+                if execution.tensorboard and progress.ending != Ending.BUSY:
+                    logs.mirror_complete(folder_of(job, results))
                 if progress.ending == Ending.COMPLETE:
                     completed += 1
                 elif progress.ending == Ending.FAILED:
@@ -81,13 +92,19 @@ def _reuse(job: Job, folder: Path, check: InputCheck) -> bool:
     record = read_record(folder)
     if record is None or not run_folders.is_reusable(job, folder, check):
         return False
-    (folder / run_folders.CHECKPOINT).unlink(missing_ok=True)  # left by a kill at the very end
+    if not record.kept:
+        run_folders.remove_checkpoint(folder)  # left by a kill at the very end
     # The record keeps the command that trained the run, whichever command asks for it now.
     context = replace(job.context, command=record.context.command or job.context.command)
     current = replace(record, **description_of(replace(job, context=context)))
     if current != record:
         write_record(folder, current)
     return True
+
+
+def _lacks_state(folder: Path) -> bool:
+    record = read_record(folder)
+    return record is not None and not (record.kept or record.budget_use)
 
 
 def _unmirrored(done: list[Job], results: Path, execution: Execution) -> list[Job]:

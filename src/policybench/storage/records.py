@@ -65,6 +65,12 @@ class RunRecord(Provenance):
     step: int  # how far training has come
     error: str | None = None
     fallbacks: list[str] = field(default_factory=list)  # why a compiled update ran plain
+    kept: bool = False  # whether a complete run still has the checkpoint that extends it
+    budget_use: str | None = None  # why a run with another budget would not begin like this one
+    # For diagnosis. They are None in an older record, and until a process has started on the run.
+    action_sizes: list[int] | None = None  # the options of each discrete choice; [] if continuous
+    action_size: int | None = None  # the numbers in a network's action
+    observation_scale: float | None = None  # see evaluation.ScaleMeter; from the last evaluation
     # These are as in `Job`. An older record lacks them.
     task_code: TaskCode = field(default_factory=TaskCode)
     code_digests: dict[str, str] = field(default_factory=dict)

@@ -33,6 +33,14 @@ LOG = "log.txt"
 CHECKPOINT = "checkpoint.pt"
 OUTPUTS = ("evaluations.csv", "episodes.csv", "metrics.csv", "policy.pt")
 CURRENT = "current.json"
+LOCK = ".lock"
+BLOCKS = "checkpoint.blocks"
+POLICIES = "policies"
+PROGRESS = "progress.json"
+TENSORBOARD = "tensorboard"
+WANDB_FOLDER, WANDB_LOG, WANDB_LOCK = "wandb", "wandb.log", ".wandb.lock"
+TENSORBOARD_MARK = f"{TENSORBOARD}/.complete"
+TENSORBOARD_LOGS = f"{TENSORBOARD}/events.out.tfevents.*.policybench"
 
 
 def folder_of(job: Job, results: Path) -> Path:
@@ -40,9 +48,40 @@ def folder_of(job: Job, results: Path) -> Path:
     return cell / job.experiment / f"seed-{job.seed}"
 
 
+def policy_path(folder: Path, step: int | None = None) -> Path:
+    """The file of a run's last policy, or of the one that it kept at a step."""
+    return folder / "policy.pt" if step is None else folder / POLICIES / f"step-{step}.pt"
+
+
+def own_files(folder: Path) -> list[Path]:
+    """The files that we have written into a run's folder, but for its lock. The record is last.
+
+    With `train --out`, the folder may also hold files of the user's.
+    """
+    patterns = [*OUTPUTS, LOG, CHECKPOINT, f"{BLOCKS}/*", f"{POLICIES}/step-*.pt", PROGRESS]
+    patterns += [TENSORBOARD_LOGS, TENSORBOARD_MARK]
+    if (folder / WANDB_LOCK).exists() or (folder / WANDB_LOG).exists():
+        patterns += [f"{WANDB_FOLDER}/**/*", WANDB_LOG, WANDB_LOCK]
+    paths = (path for pattern in (*patterns, RECORD) for path in folder.glob(pattern))
+    return [path for path in paths if path.is_symlink() or path.is_file()]
+
+
+def remove_empty_folders(folder: Path) -> None:
+    """Remove those of our subfolders of a run that hold no file."""
+    for name in (BLOCKS, POLICIES, TENSORBOARD, WANDB_FOLDER):
+        for inner, _, _ in os.walk(folder / name, topdown=False):
+            with suppress(OSError):
+                Path(inner).rmdir()
+
+
+def remove_checkpoint(folder: Path) -> None:
+    (folder / CHECKPOINT).unlink(missing_ok=True)
+    shutil.rmtree(folder / BLOCKS, ignore_errors=True)
+
+
 def lock(folder: Path) -> FileLock:
     """The lock that is held while a run trains. The system releases it if the process dies."""
-    return FileLock(folder / ".lock", blocking=False)
+    return FileLock(folder / LOCK, blocking=False)
 
 
 def is_complete(folder: Path) -> bool:
@@ -104,6 +143,11 @@ class StoredRun:
     folder: Path
     record: RunRecord | None  # None if run.json is damaged
     superseded: bool = False  # another experiment has since been asked for in its place
+
+    @property
+    def cell(self) -> Path:
+        """The folder that holds all experiments of the run's algorithm and task."""
+        return self.folder.parent.parent
 
     @functools.cached_property
     def status(self) -> Status:

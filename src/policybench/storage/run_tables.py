@@ -1,20 +1,39 @@
-"""Writes a run's tables. They hold no clock times, so equal runs give equal bytes."""
+"""Writes and reads a run's tables. They hold no clock times, so equal runs give equal bytes."""
 
 import csv
 import io
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from policybench.files import write_text
-from policybench.training.run import Run
+
+if TYPE_CHECKING:  # reading a table needs no PyTorch
+    from policybench.training.run import Run
 
 
-def write_tables(folder: Path, run: Run) -> None:
+# The tables that grow while a run trains, and the group of each one's columns in a mirror.
+LIVE_TABLES = {"metrics.csv": "train", "evaluations.csv": "evaluation"}
+
+
+def write_tables(folder: Path, run: "Run") -> None:
     rows = run.environments.finished_episodes()
     _write(folder / "episodes.csv", ["step", "return", "length"], rows)
-    _write_named(folder / "evaluations.csv", ["step", "return"], run.evaluations)
+    write_live_tables(folder, run)
+
+
+def write_live_tables(folder: Path, run: "Run") -> None:
+    _write_named(folder / "evaluations.csv", ["step", "return"], run.scoreboard.rows)
     _write_named(folder / "metrics.csv", ["step"], run.metrics.rows)
+
+
+def read_rows(table: Path) -> list[dict[str, float]]:
+    """The rows without their empty cells. Raises `ValueError` if the table is damaged."""
+    with table.open(encoding="utf-8", newline="") as file:
+        try:
+            return [{k: float(v) for k, v in row.items() if v} for row in csv.DictReader(file)]
+        except (TypeError, csv.Error) as error:
+            raise ValueError(str(error)) from error
 
 
 def _write_named(path: Path, first: list[str], rows: list[dict[str, float]]) -> None:

@@ -8,13 +8,13 @@ from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from policybench.errors import UsageError
 from policybench.training.simulators.remote import RemoteSimulator, TaskError
 from policybench.training.simulators.simulator import Simulator
 from policybench.training.simulators.wrappers import Statistics
 from policybench.training.spaces import Array
+from policybench.training.state.memory import restored_array, saved_bytes
 from policybench.training.tasks import Task
 
 
@@ -23,6 +23,8 @@ class ReplayMismatch(Exception):
 
 
 class FinishedEpisode(NamedTuple):
+    """Its steps are the task's, so they count an action's repeats."""
+
     step: int  # of the whole run, when the episode ended
     episode_return: float  # in the task's own reward, beneath any normalising wrapper
     length: int
@@ -104,7 +106,7 @@ class Environment:
     def state_dict(self) -> dict[str, Any]:
         return {
             "stream_at_reset": self._stream_at_reset,
-            "actions": _as_tensor(self._actions, np.uint8),
+            "actions": saved_bytes(self._actions),
             "position": self._position(),
         }
 
@@ -114,8 +116,8 @@ class Environment:
             self._own_stream().state = self._stream_at_reset = state["stream_at_reset"]
             self._reset()
         space = self._action_space
-        actions = np.frombuffer(state["actions"].numpy().tobytes(), space.dtype)
-        for action in actions.reshape(-1, *(space.shape or ())).copy():
+        actions = restored_array(state["actions"], space.dtype)
+        for action in actions.reshape(-1, *(space.shape or ())):
             self.step(action)
         if self._position() != state["position"]:
             task_id = self._group.task.id
@@ -125,10 +127,14 @@ class Environment:
 class Environments:
     """The environments of one purpose, with their shared step count and finished episodes."""
 
-    def __init__(self, task: Task, seed: int, purpose: str) -> None:
+    def __init__(
+        self, task: Task, seed: int, purpose: str, first_statistics: Statistics | None = None
+    ) -> None:
+        """The task's normalising wrappers start from `first_statistics`, if those are given."""
         self.task, self._seed, self._purpose = task, seed, purpose
+        self._first_statistics = first_statistics
         self.members: list[Environment] = []
-        self.step = 0
+        self.step = 0  # in actions
         self.episodes = array("d")  # three numbers for each `FinishedEpisode`, to save memory
         self.cut_episodes = 0  # those ended by a time limit that the task did not register
         self._open_copies = ExitStack()
@@ -139,15 +145,16 @@ class Environments:
         self,
         frozen_statistics: Statistics | None = None,
         max_episode_steps: int | None = None,
-        **make_with: Any,
+        **options: Any,
     ) -> Environment:
-        """Make another copy of the task. Further arguments go to `gymnasium.make`."""
+        """Make another copy of the task. Further arguments go to `Task.new_copy`."""
         task, index = self.task, len(self.members)
         limit = max_episode_steps or task.time_limit
-        if not task.limit_is_imposed:
-            make_with["max_episode_steps"] = limit
+        if max_episode_steps and not task.limit_is_imposed:
+            options["max_episode_steps"] = max_episode_steps * task.action_repeat
+        options["first_statistics"] = self._first_statistics
         try:
-            copy = task.new_copy(self._seed, self._purpose, index, frozen_statistics, **make_with)
+            copy = task.new_copy(self._seed, self._purpose, index, frozen_statistics, **options)
             self._open_copies.callback(copy.close)
             self.members.append(Environment(self, copy, limit if task.limit_is_imposed else None))
         except TaskError as error:
@@ -157,9 +164,10 @@ class Environments:
         return self.members[-1]
 
     def finished_episodes(self) -> Iterator[FinishedEpisode]:
+        repeat = self.task.action_repeat
         for start in range(0, len(self.episodes), 3):
             step, episode_return, length = self.episodes[start : start + 3]
-            yield FinishedEpisode(int(step), episode_return, int(length))
+            yield FinishedEpisode(int(step) * repeat, episode_return, int(length) * repeat)
 
     def statistics(self) -> Statistics:
         """What the normalising wrappers of the first copy have learned, if the task has any.
@@ -177,7 +185,7 @@ class Environments:
     def state_dict(self) -> dict[str, Any]:
         return {
             "step": self.step,
-            "episodes": _as_tensor(self.episodes, np.float64),
+            "episodes": saved_bytes(self.episodes),
             "cut_episodes": self.cut_episodes,
             "members": [member.state_dict() for member in self.members],
         }
@@ -186,8 +194,4 @@ class Environments:
         for member, own in zip(self.members, state["members"], strict=True):
             member.load_state_dict(own)
         self.step, self.cut_episodes = state["step"], state["cut_episodes"]
-        self.episodes = array("d", state["episodes"].tolist())
-
-
-def _as_tensor(buffer: Any, dtype: type) -> torch.Tensor:
-    return torch.from_numpy(np.frombuffer(buffer, dtype).copy())
+        self.episodes = array("d", restored_array(state["episodes"], np.float64).tobytes())

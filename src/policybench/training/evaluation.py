@@ -1,5 +1,6 @@
 """Scores a policy. Every algorithm, and `policybench evaluate`, goes through this module."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from statistics import fmean
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from policybench.training.acting import Actor
 from policybench.training.environments import Environment, Environments
 from policybench.training.simulators.wrappers import Statistics
 from policybench.training.spaces import Array
@@ -16,16 +18,19 @@ from policybench.training.tasks import Task
 Act = Callable[[Array, np.random.Generator | None], Array]
 # The column of evaluations.csv that counts the episodes which our own time limit ended.
 CUT_EPISODES = "cut_episodes"
+# A row of evaluations.csv. A value from `info` is None if it is unknown.
+EvaluationRow = dict[str, Any]
 
 
 class EvaluationResult(NamedTuple):
     returns: list[float]  # in the task's own reward, beneath any normalising wrapper
     cut_episodes: int
+    info: dict[str, float | None]  # the mean of each value that the task's definition names
 
-    def columns(self) -> dict[str, float]:
+    def columns(self) -> EvaluationRow:
         """This evaluation's part of a row of evaluations.csv."""
         cuts = {CUT_EPISODES: self.cut_episodes} if self.cut_episodes else {}
-        return {"return": fmean(self.returns), **cuts}
+        return {"return": fmean(self.returns), **self.info, **cuts}
 
 
 @contextmanager
@@ -56,24 +61,57 @@ def play_episodes(
     source = stream(seed, f"{purpose}: actions") if sampled else None
     rendering: dict[str, Any] = {"render_mode": "rgb_array"} if on_frame else {}
     with separate_environments(task, seed, purpose) as group:
-        env = group.add(statistics, **rendering)
+        # A variant for evaluation may do without a wrapper that normalises training's rewards.
+        roles = task.wrapper_roles.statistics
+        statistics = {name: each for name, each in (statistics or {}).items() if name in roles}
+        env = group.add(statistics, measure_info=True, **rendering)
         for _ in range(episodes):
             terminated = truncated = False
             while not (terminated or truncated):
                 if on_frame:
                     on_frame(env)
                 _, _, terminated, truncated = env.step(act(env.observation, source))
+        info = env.simulator.info_means() if task.definition.info else {}
     returns = [episode.episode_return for episode in group.finished_episodes()]
-    return EvaluationResult(returns, group.cut_episodes)
+    return EvaluationResult(returns, group.cut_episodes, info)
 
 
-def note_on_cuts(training: Environments, evaluations: list[dict[str, float]]) -> str | None:
-    """What to tell the user if our own time limit ended any of a run's episodes."""
+class ScaleMeter:
+    """Lets an actor act, and measures how large the inputs of its network are."""
+
+    EVERY = 16  # steps between samples, since a sample costs as much as acting
+
+    def __init__(self, actor: Actor) -> None:
+        self._actor, self._steps = actor, 0
+        self._squares: Any = 0.0
+
+    def act(self, observation: Array, source: np.random.Generator | None) -> Array:
+        if self._steps % self.EVERY == 0:
+            inputs = self._actor.policy.normalizer.normalize(observation)
+            self._squares += np.square(inputs, dtype=np.float64)
+        self._steps += 1
+        return self._actor.task_action(observation, source)
+
+    @property
+    def scale(self) -> float:
+        """The root mean square of the input for which that is largest."""
+        return math.sqrt(np.max(self._squares, initial=0) / math.ceil(self._steps / self.EVERY))
+
+
+def notes_on_scores(training: Environments, evaluations: list[EvaluationRow]) -> Iterator[str]:
+    """What to tell the user about a finished run's episodes."""
+    task = training.task
     in_evaluation = sum(row.get(CUT_EPISODES, 0) for row in evaluations)
-    if not (training.cut_episodes or in_evaluation):
-        return None
-    return (
-        f"{training.cut_episodes} training and {in_evaluation} evaluation episodes were cut at "
-        f"{training.task.time_limit:,} steps; register the task with max_episode_steps to choose "
-        "the limit yourself"
-    )
+    if training.cut_episodes or in_evaluation:
+        yield (
+            f"{training.cut_episodes} training and {in_evaluation} evaluation episodes were cut at "
+            f"{task.time_limit * task.action_repeat:,} steps; register the task with "
+            "max_episode_steps to choose the limit yourself"
+        )
+    for value in task.definition.info:
+        if gaps := sum(row[value.name] is None for row in evaluations):
+            yield (
+                f"{value.name} is unknown in {gaps} of {len(evaluations)} evaluations, in which an "
+                f"episode gave no finite info[{value.key!r}]; if some episodes lack it, set "
+                "`missing` to their value"
+            )

@@ -72,7 +72,7 @@ class Collector:
         """Take steps in one environment, with a copy of the policy that shares its normaliser."""
         if policy not in self._actors:
             policy.normalizer = self._policy.normalizer
-            self._actors[policy] = Actor(policy, self._run.setup.compiled)
+            self._actors[policy] = Actor(policy, self._run.compiled)
         return self._collect(policy, [env], steps, whole_episodes=False)
 
     def _collect(
@@ -83,7 +83,7 @@ class Collector:
         if self._unseen is not None:
             policy.normalizer.update(self._unseen)
         actor.refresh()
-        left = run.steps - run.step
+        left, wanted = run.budget.actions - run.step, steps
         # A last rollout of only a few steps would give a noisy update, so this one takes them too.
         steps = left if left < 1.5 * steps else steps
         limit = left if whole_episodes else steps
@@ -106,6 +106,8 @@ class Collector:
             noise_used += count
             if taken >= steps:
                 active = [index for index in active if envs[index].time > 0]
+        if steps != wanted or (whole_episodes and taken == left):
+            run.budget.has_cut_an_iteration = True
         run.evaluate_due()
         return self._rollout(record)
 

@@ -3,9 +3,10 @@
 import ctypes
 import logging
 import math
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ParamSpec, SupportsFloat
 
 import numpy as np
@@ -13,15 +14,18 @@ import torch
 from torch import Tensor
 
 from policybench.errors import TrainingError
-from policybench.training import streams
+from policybench.training import policy_data, streams, warm_start
 from policybench.training.acting import Actor, evaluation_mode
 from policybench.training.allocator import keep_freed_memory
+from policybench.training.budget import Budget
 from policybench.training.environments import Environment, Environments
-from policybench.training.evaluation import play_episodes
+from policybench.training.evaluation import EvaluationRow, ScaleMeter, play_episodes
 from policybench.training.fast import library
 from policybench.training.fast.update import Replayer
 from policybench.training.metrics import Metrics
 from policybench.training.policies import Policy
+from policybench.training.scoreboard import Scoreboard
+from policybench.training.simulators.definitions import TaskDefinition
 from policybench.training.simulators.remote import cpu_seconds
 from policybench.training.spaces import Array
 from policybench.training.state import Loop
@@ -29,8 +33,11 @@ from policybench.training.tasks import Task
 from policybench.training.updates import Update
 
 Arguments = ParamSpec("Arguments")
-METRIC_ROWS = 200
 ALIGNED_FLOATS = 16
+_FOLLOWS_A_SCHEDULE = (
+    "follows a schedule that ends at the budget, such as a decaying learning rate "
+    "(turn that off, or fix its length, as decay_steps does)"
+)
 
 
 @dataclass(frozen=True)
@@ -39,12 +46,15 @@ class Setup:
 
     task: str
     seed: int
-    steps: int
+    steps: int  # of the task, so an action counts as often as it is repeated
     eval_every: int
     eval_episodes: int = 10
     eval_actions: str = "deterministic"
     compiled: bool = False
     device: str = "cpu"
+    environment: TaskDefinition | None = None  # if `task` is not just a Gymnasium id
+    keep_policies: tuple[int, ...] = ()  # the steps at which the keeper is given the policy
+    first_policy: bytes | None = field(default=None, repr=False)  # a policy.pt to start from
 
 
 class Keeper:
@@ -52,6 +62,9 @@ class Keeper:
 
     def before_first_iteration(self, run: "Run") -> None: ...
     def between_iterations(self, run: "Run") -> None: ...
+
+    def keep_policy(self, run: "Run", step: int) -> None:
+        """The policy is now that of one of the steps in `Setup.keep_policies`."""
 
     def note(self, text: str) -> None:
         """Tell the user something that does not stop the run."""
@@ -62,19 +75,25 @@ class Run:
     def __init__(
         self, setup: Setup, keeper: Keeper | None = None, replayer_class: type[Replayer] = Replayer
     ) -> None:
-        self.setup, self._keeper = setup, keeper or Keeper()
-        self.seed, self.steps = setup.seed, setup.steps
+        self._setup, self._keeper = setup, keeper or Keeper()
+        self.seed, self.compiled, self.device = setup.seed, setup.compiled, setup.device
         streams.seed_globals(streams.stream(setup.seed, "weights"))
         if setup.compiled:
             library.load()  # now, so that it counts as start-up
         self.acting = streams.stream(setup.seed, "actions")
         self.sampling = streams.stream(setup.seed, "sampling")
-        self.task = Task(setup.task)
+        self.task = Task(setup.task, setup.environment)
+        self._scored_task = self.task.for_evaluation()
         self.task.actions.space.seed(int(streams.stream(setup.seed, "space").integers(2**32)))
-        self.environments = Environments(self.task, setup.seed, "training")
-        self.metrics = Metrics()
-        self.evaluations: list[dict[str, float]] = []
-        self.evaluation_times: list[float] = []
+        self.starts_trained, statistics = setup.first_policy is not None, None
+        if setup.first_policy is not None:
+            self._first_policy = policy_data.from_bytes(setup.first_policy, "the saved policy")
+            warm_start.check_task_fit(self._first_policy, self.task)
+            statistics = policy_data.wrapper_statistics(self._first_policy)
+        self.environments = Environments(self.task, setup.seed, "training", statistics)
+        self.budget = Budget(setup.steps, self.task.action_repeat)
+        self.metrics = Metrics(setup.steps)
+        self.scoreboard = Scoreboard(setup.steps, setup.eval_every, setup.keep_policies)
         self.measurements: list[Callable[[Actor, int], dict[str, float]]] = []
         self.actor: Actor | None = None
         self.registered: list[Any] = []
@@ -90,12 +109,30 @@ class Run:
 
     @property
     def step(self) -> int:
-        """Environment steps taken so far."""
+        """The actions taken so far. One that the task repeats counts once."""
         return self.environments.step
+
+    @property
+    def steps(self) -> int:
+        """The budget, in the units of `step`."""
+        self.budget.note_use("reads run.steps", sys._getframe(1))
+        return self.budget.actions
+
+    @property
+    def setup(self) -> Setup:
+        self.budget.note_use("reads run.setup, which holds the budget", sys._getframe(1))
+        return self._setup
+
+    @property
+    def evaluations(self) -> list[EvaluationRow]:
+        self.budget.note_use("reads run.evaluations, which follow the budget", sys._getframe(1))
+        return self.scoreboard.rows
 
     def remaining(self, horizon: int = 0) -> float:
         """Falls linearly from 1 to 0 over `horizon` steps, or by default over the budget."""
-        return max(0.0, 1 - self.step / (horizon or self.steps))
+        if not horizon:
+            self.budget.note_use(_FOLLOWS_A_SCHEDULE, sys._getframe(1))
+        return max(0.0, 1 - self.step / (horizon or self.budget.actions))
 
     def iterations(self, *holders: Any) -> Iterator[int]:
         """Counts from 0 until the budget is spent. Pass the networks and optimisers.
@@ -115,21 +152,33 @@ class Run:
         assert self._loop is not None
         if is_first_loop:
             self._loop.start(self.registered, self._saved_roots, _is_saved_by_the_run)
+            if self.starts_trained:
+                policy = self._scored_actor().policy
+                warm_start.load_into(policy, self._first_policy, self._loop.originals.objects)
             self._clock_origin = cpu_seconds()
             self._keeper.before_first_iteration(self)
-        while self.step < self.steps:
-            rows_before = self.step * METRIC_ROWS // self.steps
+            self._score_the_start()
+        budget = self.budget
+        while self.step < budget.actions:
             yield self._iteration
             self._iteration += 1
-            if self.step * METRIC_ROWS // self.steps > rows_before:
-                self.metrics.end_row(self.step)
+            step = self.step
+            budget.note_iteration_end(step)
+            self.metrics.end_iteration(step * budget.action_repeat)
             # The last score waits for `train` to return, which may load other weights at its end.
-            self.evaluate_due(updated=self.step < self.steps)
+            self.evaluate_due(updated=step < budget.actions)
             self._keeper.between_iterations(self)
+
+    def _score_the_start(self) -> None:
+        """Score the untrained policy. An extended run may owe the score at its old budget."""
+        if self.actor:
+            self.evaluate_due(updated=self.step < self.budget.actions)
+        elif self.scoreboard.next_stop == 0:  # the policy is made in the loop
+            self.scoreboard.leave_stop(0)
 
     def update(self, function: Callable[Arguments, Any]) -> Callable[Arguments, Any]:
         """Marks a gradient step, to be replayed fast. The numbers that it returns are logged."""
-        if not self.setup.compiled:
+        if not self.compiled:
             return Update(function, None, self.metrics)
         # Functions that one `def` makes again in each iteration are one update.
         code = getattr(function, "__code__", None)
@@ -162,13 +211,13 @@ class Run:
     def tensor(self, array: Array) -> Tensor:
         # Always a copy: matrix products round differently when memory is aligned differently.
         tensor = torch.from_numpy(np.ascontiguousarray(array))
-        return tensor.clone() if self.setup.device == "cpu" else tensor.to(self.setup.device)
+        return tensor.clone() if self.device == "cpu" else tensor.to(self.device)
 
     # For collectors.
 
     def tensors(self, arrays: Sequence[Array]) -> list[Tensor]:
         """The same as `tensor` for several float32 arrays, and a little quicker."""
-        if self.setup.device != "cpu":
+        if self.device != "cpu":
             return list(map(self.tensor, arrays))
         # Each copy starts on a multiple of 64 bytes, as PyTorch's own tensors do.
         sizes = [math.ceil(array.size / ALIGNED_FLOATS) * ALIGNED_FLOATS for array in arrays]
@@ -187,7 +236,7 @@ class Run:
         self.registered += [policy, collector]
         # Evaluation is never compiled, so that a saved policy scores the same without a compiler.
         self.actor = Actor(policy)
-        return Actor(policy, self.setup.compiled)
+        return Actor(policy, self.compiled)
 
     def evaluate_due(self, updated: bool = False) -> None:
         """Score the policy at each evaluation step that has been reached and not yet scored.
@@ -196,28 +245,29 @@ class Run:
         """
         if self.environments.step < self._no_evaluation_before:
             return
-        while not self.evaluations or self.evaluations[-1]["step"] < self.steps:
-            step = min((len(self.evaluations) + 1) * self.setup.eval_every, self.steps)
-            self._no_evaluation_before = step
-            if step > self.step or (step == self.step and not updated):
+        board = self.scoreboard
+        while (stop := board.next_stop) is not None:
+            due = self._no_evaluation_before = stop // self.budget.action_repeat
+            if due > self.step or (due == self.step and not updated):
                 return
             seconds = self.training_seconds
-            self.evaluations.append(self._evaluate(step))
-            self.evaluation_times.append(seconds)
+            if board.is_scored(stop):
+                board.rows.append(self._evaluate(stop))
+                board.seconds.append(seconds)
+            if stop in board.policy_steps:
+                self._keeper.keep_policy(self, stop)
+            board.leave_stop(stop)
             self._clock_origin = cpu_seconds() - seconds
 
-    def _evaluate(self, step: int) -> dict[str, float]:
-        actor, setup = self.actor, self.setup
-        if actor is None:
-            raise TrainingError("no policy was given to a Collector or a Replay")
-        self._refuse_an_abandoned_policy(actor.policy)
+    def _evaluate(self, step: int) -> EvaluationRow:
+        actor, setup = self._scored_actor(), self._setup
         actor.refresh()
-        sampled = setup.eval_actions == "sampled"
+        sampled, meter = setup.eval_actions == "sampled", ScaleMeter(actor)
         statistics = self.environments.statistics()
         with evaluation_mode(actor.policy):
             result = play_episodes(
-                actor.task_action,
-                self.task,
+                meter.act,
+                self._scored_task,
                 self.seed,
                 step,
                 setup.eval_episodes,
@@ -225,9 +275,16 @@ class Run:
                 statistics,
             )
             row = {"step": step, **result.columns()}
-            for measure in self.measurements:
+            for measure in self.measurements if step else ():  # they may need data from training
                 row |= measure(actor, step)
+        self.scoreboard.observation_scale = meter.scale
         return row
+
+    def _scored_actor(self) -> Actor:
+        if self.actor is None:
+            raise TrainingError("no policy was given to a Collector or a Replay")
+        self._refuse_an_abandoned_policy(self.actor.policy)
+        return self.actor
 
     def _refuse_an_abandoned_policy(self, policy: Policy) -> None:
         """Otherwise a new policy would be trained while the old one acts and is scored."""
@@ -239,6 +296,16 @@ class Run:
             )
 
     # For the runner.
+
+    @property
+    def task_steps(self) -> int:
+        """How far the run has come, as the logs count."""
+        return self.budget.task_steps_of(self.step)
+
+    @property
+    def state_size(self) -> int:
+        """The bytes that the algorithm's arrays will take, as far as its set-up shows."""
+        return self._loop.originals.size if self._loop else 0
 
     @property
     def training_seconds(self) -> float:
@@ -255,16 +322,17 @@ class Run:
         torch.set_num_threads(1)
         keep_freed_memory()
         with closing(self.environments), ExitStack() as stack:
-            if self.setup.device != "cpu":
-                stack.enter_context(torch.device(self.setup.device))
+            if self.device != "cpu":
+                stack.enter_context(torch.device(self.device))
             try:
                 train(config, self)
-                if self.step < self.steps:
-                    raise TrainingError(f"train returned before the budget of {self.steps} steps")
-                self.metrics.end_row(self.step)
+                if self.step < self.budget.actions:
+                    budget = self.budget.task_steps
+                    raise TrainingError(f"train returned before the budget of {budget} steps")
+                self.metrics.finish(self.task_steps)
                 self.evaluate_due(updated=True)
             except TrainingError as error:
-                raise TrainingError(f"at step {self.step}: {error}") from error
+                raise TrainingError(f"at step {self.task_steps}: {error}") from error
 
     def state_dict(self) -> dict[str, Any]:
         """Plain data from which the run can go on. Raises `CannotSave` if there can be none."""
@@ -275,12 +343,13 @@ class Run:
             "metrics": self.metrics.state_dict(),
             "globals": streams.global_state(),
             "iteration": self._iteration,
-            "evaluations": self.evaluations,
-            "evaluation_times": self.evaluation_times,
+            "scoreboard": self.scoreboard.state_dict(),
+            "budget": self.budget.state_dict(),
             "training_seconds": self.training_seconds,
         }
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
+        """The state may come from a shorter run that its budget has not influenced."""
         assert self._loop is not None
         self.environments.load_state_dict(saved["environments"])
         roots = self._loop.restore(saved["algorithm"])
@@ -290,7 +359,8 @@ class Run:
         self.metrics.load_state_dict(saved["metrics"])
         streams.set_global_state(saved["globals"])
         self._iteration = saved["iteration"]
-        self.evaluations, self.evaluation_times = saved["evaluations"], saved["evaluation_times"]
+        self.scoreboard.load_state_dict(saved["scoreboard"])
+        self.budget.load_state_dict(saved["budget"])
         self._clock_origin = cpu_seconds() - saved["training_seconds"]
 
     def _saved_roots(self) -> dict[str, Any]:
@@ -305,4 +375,5 @@ class Run:
 
 
 def _is_saved_by_the_run(value: Any) -> bool:
-    return isinstance(value, Run | Keeper | Task | Environments | Environment | Metrics | Replayer)
+    parts = Task | Environments | Environment | Budget | Metrics | Scoreboard | Replayer
+    return isinstance(value, Run | Keeper | parts)

@@ -1,4 +1,4 @@
-"""A Gymnasium id, what training needs to know about it, and where its copies run.
+"""A task, what training needs to know about it, and where its copies run.
 
 A few tasks are known to keep all their state to themselves, and run in the run's own process. Any
 other task is given a new process for each copy. Whatever it then does to its modules, its classes,
@@ -10,20 +10,29 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import mujoco
+import numpy as np
 
 from policybench.errors import UsageError
 from policybench.training.inputs.journal import Journal, collecting, report
-from policybench.training.simulators import examination, recipes, wrapper_trials
+from policybench.training.simulators import (
+    deepmind_control,
+    examination,
+    packages,
+    recipes,
+    wrapper_trials,
+)
+from policybench.training.simulators.building import build_task
+from policybench.training.simulators.building import make as make
+from policybench.training.simulators.definitions import TaskDefinition
 from policybench.training.simulators.examination import TaskFacts
 from policybench.training.simulators.host import quieten_mujoco
 from policybench.training.simulators.plain_data import build
 from policybench.training.simulators.recipes import Recipe
 from policybench.training.simulators.remote import RemoteSimulator, Surroundings
 from policybench.training.simulators.simulator import CopySettings, Simulator
-from policybench.training.simulators.simulator import make as make
 from policybench.training.simulators.wrapper_trials import Past, Response
 from policybench.training.simulators.wrappers import Statistics, WrapperRoles
-from policybench.training.spaces import action_codec, observation_size
+from policybench.training.spaces import Array, Choices, action_codec, observation_size
 from policybench.training.streams import stream
 
 # The tasks in these modules share nothing between copies, draw only from their `np_random`, and
@@ -33,7 +42,14 @@ FORGETFUL_MODULES = (
     "gymnasium.envs.classic_control",
     "gymnasium.envs.mujoco",
     "gymnasium.envs.toy_text",
+    deepmind_control.__name__,
 )
+# The same is true of these wrappers of Gymnasium's.
+FORGETFUL_WRAPPERS = {
+    *("ClipAction", "ClipReward", "DelayObservation", "DtypeObservation", "FilterObservation"),
+    *("FlattenObservation", "FrameStackObservation", "RescaleAction", "RescaleObservation"),
+    *("ReshapeObservation", "StickyAction", "TimeAwareObservation"),
+}
 # Modules whose tasks run in this process. Ours are the tiny tasks of `policybench check`.
 SELF_CONTAINED_MODULES = [*FORGETFUL_MODULES, "policybench"]
 
@@ -41,26 +57,42 @@ quieten_mujoco(mujoco)
 
 
 class Task:
-    def __init__(self, task_id: str) -> None:
-        self.id = task_id
-        module = _plain_entry_module(task_id)
+    """`name` is a Gymnasium id, or with a definition, whatever the user has called the task."""
+
+    def __init__(self, name: str, definition: TaskDefinition | None = None) -> None:
+        self.id, given = name, definition or TaskDefinition(name)
+        self.definition = replace(given, id=packages.with_module(given.id))
+        self.action_repeat = given.action_repeat
+        module = _plain_entry_module(self.definition)
         self.in_process = any(_is_within(module, known) for known in SELF_CONTAINED_MODULES)
         self.forgets_on_reset = any(_is_within(module, known) for known in FORGETFUL_MODULES)
         try:
             if self.in_process:
-                with make(task_id) as env:
-                    facts, self.journal = examination.examine(env), Journal()
+                self._spec, self.journal = recipes.registered_spec(given.id), Journal()
+                with build_task(self._spec, given) as env:
+                    facts = examination.examine(env, self._spec, given)
             else:
-                facts, self._recipe, self._surroundings, self.journal = _examined(task_id)
+                facts, self._recipe, self._surroundings, self.journal = _examined(self.definition)
                 report(self.journal)
         except UsageError as error:
-            raise UsageError(f"{task_id}: {error}") from error
+            raise UsageError(f"{name}: {error}") from error
         self.time_limit, self.limit_is_imposed = facts.time_limit, facts.limit_is_imposed
-        self.module = facts.module
+        self.module, self.unread_arguments = facts.module, facts.unread_arguments
         self.wrapper_roles, self.scored_beneath = facts.roles, facts.scored_beneath
         self.observation_space = build(facts.observation_space)
         self.observation_size = observation_size(self.observation_space)
         self.actions = action_codec(build(facts.action_space))
+
+    def for_evaluation(self) -> "Task":
+        """The variant on which a policy is scored. Usually that is the task itself."""
+        definition = self.definition.for_evaluation()
+        return self if definition == self.definition else Task(self.id, definition)
+
+    def random_actions(self, source: np.random.Generator, count: int) -> Array:
+        """Uniformly random actions, in the task's own space."""
+        scores = source.uniform(-1, 1, (count, self.actions.size)).astype(np.float32)
+        chosen = self.actions.best(scores) if isinstance(self.actions, Choices) else scores
+        return self.actions.to_task(chosen)
 
     def new_copy(
         self,
@@ -69,6 +101,8 @@ class Task:
         index: int,
         frozen_statistics: Statistics | None = None,
         patience: float | None = None,
+        first_statistics: Statistics | None = None,
+        measure_info: bool = False,
         **make_with: Any,
     ) -> Simulator | RemoteSimulator:
         """A copy whose random streams depend on the seed, the purpose and the index alone."""
@@ -77,18 +111,25 @@ class Task:
             make_with=make_with,
             roles=self.wrapper_roles,
             frozen_statistics=frozen_statistics,
+            first_statistics=first_statistics,
+            measured=self.definition.info if measure_info else (),
         )
         if self.in_process:
-            return Simulator(make(self.id, **make_with), settings)
+            return Simulator(build_task(self._spec, self.definition, **make_with), settings)
         return RemoteSimulator(self._recipe, self._surroundings, settings, patience)
 
 
-def _plain_entry_module(task_id: str) -> str:
-    """The module that makes the task, or "" if the id names a module or adds wrappers."""
-    if ":" in task_id:
+def _plain_entry_module(definition: TaskDefinition) -> str:
+    """The module that makes the task, or "" if it has a part that we cannot vouch for."""
+    if ":" in definition.id:
         return ""
-    spec = recipes.registered_spec(task_id)
-    return "" if spec.additional_wrappers else recipes.entry_module(spec)
+    spec = recipes.registered_spec(definition.id)
+    wrappers = {wrapper.name for wrapper in definition.wrappers}
+    if spec.additional_wrappers or not wrappers <= FORGETFUL_WRAPPERS:
+        return ""
+    # Only in a task's own process do we see which files it reads, such as a model in `xml_file`.
+    texts = [value for value in definition.kwargs.values() if isinstance(value, str)]
+    return "" if any("." in text or "/" in text for text in texts) else recipes.entry_module(spec)
 
 
 def _is_within(module: str, package: str) -> bool:
@@ -108,12 +149,12 @@ class _Examined(NamedTuple):
 
 
 # Planning asks about a task once for each algorithm, and examining it takes a process or more.
-_examinations: dict[tuple[str, bytes | None, Surroundings], _Examined] = {}
+_examinations: dict[tuple[TaskDefinition, bytes | None, Surroundings], _Examined] = {}
 
 
-def _examined(task_id: str) -> _Examined:
-    recipe, surroundings = recipes.recipe_for(task_id), Surroundings.current()
-    key = (task_id, recipe.spec, surroundings)
+def _examined(definition: TaskDefinition) -> _Examined:
+    recipe, surroundings = recipes.recipe_for(definition), Surroundings.current()
+    key = (definition, recipe.spec, surroundings)
     if key not in _examinations or not _examinations[key].recipe.files_are_unchanged():
         _examinations[key] = _examine(recipe, surroundings)
     return _examinations[key]

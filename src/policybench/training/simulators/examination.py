@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 
 from policybench.errors import UsageError
-from policybench.training.simulators import wrapper_trials, wrappers
+from policybench.training.simulators import arguments, wrapper_trials, wrappers
+from policybench.training.simulators.definitions import TaskDefinition
 from policybench.training.simulators.host import Host
 from policybench.training.simulators.plain_data import Description, build, describe
 from policybench.training.simulators.recipes import Recipe
@@ -48,12 +50,13 @@ class TaskFacts:
 
     observation_space: Description
     action_space: Description
-    time_limit: int
+    time_limit: int  # in actions
     limit_is_imposed: bool  # True if the limit is ours, because the task registered none
     module: str  # the one that defines the environment's class
     roles: WrapperRoles
     wrappers: list[str]  # the names of those around the environment, from the inside out
     untried_wrappers: list[str]  # hand-written ones, whose role only a trial can tell
+    unread_arguments: list[str]  # see arguments.unread_arguments
 
     @property
     def scored_beneath(self) -> str | None:
@@ -61,7 +64,7 @@ class TaskFacts:
         return next((name for name in self.wrappers if name in self.roles.above_score), None)
 
 
-def examine(env: Env) -> TaskFacts:
+def examine(env: Env, spec: EnvSpec, definition: TaskDefinition) -> TaskFacts:
     """The facts that can be read without stepping the task."""
     action_codec(env.action_space)  # refuses a space that is not supported
     # `spec` is None if a wrapper could not copy it.
@@ -77,6 +80,7 @@ def examine(env: Env) -> TaskFacts:
         roles=roles,
         wrappers=[name for name, each in wrappers.named_wrappers(env).items() if each in around],
         untried_wrappers=wrapper_trials.untried(env, roles),
+        unread_arguments=arguments.unread_arguments(env, spec, definition.kwargs),
     )
 
 
@@ -92,7 +96,7 @@ def _portable(space: spaces.Space[Any]) -> Description:
 def examine_in_process(host: Host) -> tuple[TaskFacts, Recipe, tuple[str, ...]]:
     """The facts, the recipe with its files pinned, and the libraries that copies may share."""
     env = host.simulator.env
-    facts = examine(env)
+    facts = examine(env, host.spec, host.recipe.definition)
     _check_interface(env)
     if facts.limit_is_imposed:
         facts = replace(facts, time_limit=_time_limit_for(env))

@@ -17,12 +17,14 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
 from policybench.errors import TrainingError, UsageError
 from policybench.training.inputs.watching import watching
 from policybench.training.simulators import recipes, seeding
+from policybench.training.simulators.building import build_task
 from policybench.training.simulators.recipes import Recipe
-from policybench.training.simulators.simulator import CopySettings, Simulator, make
+from policybench.training.simulators.simulator import CopySettings, Simulator
 from policybench.training.simulators.wrappers import Env
 
 
@@ -44,6 +46,7 @@ def main(run: Connection) -> None:
 
 class Host:
     recipe: Recipe
+    spec: EnvSpec
     env: Env | None = None
     simulator: Simulator
     variables_at_start: dict[str, str]
@@ -57,11 +60,11 @@ class Host:
 
         # What a module draws on import, such as a map, defines the task. All copies must agree.
         seeding.seed_process(0, "import")
-        spec = recipes.import_task(recipe)
+        self.spec = recipes.import_task(recipe)
         module_generators = seeding.live_generators()
 
         seeding.seed_process(settings.global_seed, "construction")
-        self.env = make(spec, **settings.make_with)
+        self.env = build_task(self.spec, recipe.definition, **settings.make_with)
         # Once more, or a constructor that sets a fixed seed would make all copies play alike.
         seeding.seed_process(settings.global_seed, "episodes")
         seeding.set_apart(module_generators, settings.global_seed)

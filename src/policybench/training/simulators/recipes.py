@@ -18,6 +18,9 @@ from gymnasium.envs.registration import EnvSpec
 
 from policybench.errors import unknown
 from policybench.training.inputs.callers import is_installed, is_standard
+from policybench.training.simulators import deepmind_control
+from policybench.training.simulators.building import find_wrapper
+from policybench.training.simulators.definitions import TaskDefinition
 
 
 class PinnedFile(NamedTuple):
@@ -27,7 +30,7 @@ class PinnedFile(NamedTuple):
 
 @dataclass(frozen=True)
 class Recipe:
-    task_id: str
+    definition: TaskDefinition
     # For an id that names no module, the pickled entry that the run's own registry has for it.
     spec: bytes | None
     # The user's source files by path, as the first process read them. Later processes import
@@ -41,6 +44,10 @@ class Recipe:
             return False
 
 
+def known_ids() -> list[str]:
+    return [*gymnasium.registry, *deepmind_control.SPECS]
+
+
 def registered_spec(name: str) -> EnvSpec:
     """The registry's entry for a name. A name without a version means the latest one."""
     if name in gymnasium.registry:
@@ -50,9 +57,11 @@ def registered_spec(name: str) -> EnvSpec:
         for spec in gymnasium.registry.values()
         if registration.get_env_id(spec.namespace, spec.name, None) == name
     ]
-    if not versions:
-        raise unknown("task", name, gymnasium.registry)
-    return max(versions, key=lambda spec: spec.version or 0)
+    if versions:
+        return max(versions, key=lambda spec: spec.version or 0)
+    if name in deepmind_control.SPECS:
+        return deepmind_control.SPECS[name]
+    raise unknown("task", name, known_ids())
 
 
 def entry_module(spec: EnvSpec) -> str:
@@ -62,16 +71,16 @@ def entry_module(spec: EnvSpec) -> str:
     return getattr(spec.entry_point, "__module__", "")
 
 
-def recipe_for(task_id: str) -> Recipe:
-    if ":" in task_id:
-        return Recipe(task_id, spec=None)
-    spec = registered_spec(task_id)
+def recipe_for(definition: TaskDefinition) -> Recipe:
+    if ":" in definition.id:
+        return Recipe(definition, spec=None)
+    spec = registered_spec(definition.id)
     module = sys.modules.get(entry_module(spec))
     if module is None or _can_be_imported_elsewhere(module):
-        return Recipe(task_id, cloudpickle.dumps(spec))
+        return Recipe(definition, cloudpickle.dumps(spec))
     cloudpickle.register_pickle_by_value(module)  # an algorithm's file, for example
     try:
-        return Recipe(task_id, cloudpickle.dumps(spec))
+        return Recipe(definition, cloudpickle.dumps(spec))
     finally:
         cloudpickle.unregister_pickle_by_value(module)
 
@@ -86,13 +95,15 @@ def _can_be_imported_elsewhere(module: ModuleType) -> bool:
 
 def import_task(recipe: Recipe) -> EnvSpec:
     if recipe.spec is None:
-        module, _, name = recipe.task_id.partition(":")
+        module, _, name = recipe.definition.id.partition(":")
         importlib.import_module(module)
         spec = registered_spec(name)
     else:
         spec = pickle.loads(recipe.spec)
     if isinstance(spec.entry_point, str):
         importlib.import_module(entry_module(spec))
+    for wrapper in recipe.definition.wrappers:
+        find_wrapper(wrapper.name)
     return spec
 
 

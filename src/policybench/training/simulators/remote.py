@@ -161,6 +161,14 @@ class RemoteSimulator:
         statistics: Statistics = self._request("on_simulator", Simulator.statistics)
         return statistics
 
+    def info_means(self) -> dict[str, float | None]:
+        means: dict[str, float | None] = self._request("on_simulator", Simulator.info_means)
+        return means
+
+    def info_keys(self) -> dict[str, bool]:
+        keys: dict[str, bool] = self._request("on_simulator", Simulator.info_keys)
+        return keys
+
     def render(self) -> tuple[Any, float]:
         frame, rate = self._request("on_simulator", Simulator.render)
         return frame, rate

@@ -2,29 +2,20 @@
 
 import math
 import random
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
-import gymnasium
 import numpy as np
 from gymnasium import spaces
-from gymnasium.envs.registration import EnvSpec
 
 from policybench.errors import TrainingError
-from policybench.training.simulators import wrappers
+from policybench.training.simulators import info_values, wrappers
+from policybench.training.simulators.definitions import InfoValue
 from policybench.training.simulators.wrappers import Env, Statistics, WrapperRoles
 from policybench.training.spaces import Array, flatten, observation_size
 
 # The observation, the reward to learn from, the reward to score, terminated, and truncated.
 StepResult = tuple[Array, float, float, bool, bool]
-
-
-def make(task: str | EnvSpec, **arguments: Any) -> Env:
-    with warnings.catch_warnings():
-        # Published results need the older task versions.
-        warnings.filterwarnings("ignore", ".*is out of date")
-        return gymnasium.make(task, disable_env_checker=True, **arguments)
 
 
 @dataclass(frozen=True)
@@ -36,6 +27,8 @@ class CopySettings:
     make_with: dict[str, Any]  # arguments for `gymnasium.make`
     roles: WrapperRoles
     frozen_statistics: Statistics | None = None
+    first_statistics: Statistics | None = None  # for wrappers that go on learning from there
+    measured: tuple[InfoValue, ...] = ()
 
 
 class Simulator:
@@ -48,6 +41,10 @@ class Simulator:
         self._meter = wrappers.RewardMeter(above_score[0].env) if above_score else None
         if settings.frozen_statistics:
             wrappers.freeze_statistics(env, settings.frozen_statistics)
+        elif settings.first_statistics:
+            wrappers.write_statistics(env, settings.first_statistics)
+        self._info_meter = info_values.InfoMeter(settings.measured) if settings.measured else None
+        self._info: info_values.Info = {}  # of the last step
 
         reset_seed, action_seed, observation_seed = settings.source.integers(2**32, size=3).tolist()
         self._next_seed: int | None = reset_seed  # only the first reset is seeded
@@ -57,13 +54,17 @@ class Simulator:
 
     def reset(self) -> Array:
         seed, self._next_seed = self._next_seed, None
+        if self._info_meter and seed is None:
+            self._info_meter.end_episode()
         observation, _ = self.env.reset(seed=seed)
         return self._checked(observation)
 
     def step(self, action: Array) -> StepResult:
         if meter := self._meter:
             meter.total = 0.0
-        observation, given, terminated, truncated, _ = self.env.step(self._cast(action))
+        observation, given, terminated, truncated, self._info = self.env.step(self._cast(action))
+        if self._info_meter:
+            self._info_meter.add_step(self._info)
         observation = self._checked(observation)
         reward = float(given) if isinstance(given, float) else float(np.asarray(given).item())
         score = meter.total if meter else reward
@@ -85,6 +86,14 @@ class Simulator:
 
     def statistics(self) -> Statistics:
         return wrappers.read_statistics(self.env, self._roles)
+
+    def info_means(self) -> dict[str, float | None]:
+        """The measured values of `info`, over the episodes that have ended."""
+        return self._info_meter.means() if self._info_meter else {}
+
+    def info_keys(self) -> dict[str, bool]:
+        """See `info_values.keys_of`."""
+        return info_values.keys_of(self._info)
 
     def render(self) -> tuple[Any, float]:
         """A frame, and the number of frames to show in a second."""

@@ -52,7 +52,7 @@ class Response(NamedTuple):
 def untried(env: Env, roles: WrapperRoles) -> list[str]:
     known = roles.above_score | roles.normalize_observations
     named = wrappers.named_wrappers(env).items()
-    return [name for name, each in named if not (name in known or wrappers.is_from_gymnasium(each))]
+    return [name for name, each in named if not (name in known or wrappers.is_known(each))]
 
 
 def add_roles(roles: WrapperRoles, trial: Callable[[Past], dict[str, Response]]) -> None:

@@ -113,23 +113,30 @@ def read_statistics(env: Env, roles: WrapperRoles) -> Statistics:
     return {name: read_numbers(named[name], paths) for name, paths in roles.statistics.items()}
 
 
-def freeze_statistics(env: Env, statistics: Statistics) -> None:
-    """Give the wrappers of `env` these statistics, and keep them from changing."""
+def write_statistics(env: Env, statistics: Statistics) -> None:
     named = named_wrappers(env)
     for name, numbers in statistics.items():
         if name not in named:
             raise UsageError(f"the environment lacks the {name} wrapper that training had")
+        write_numbers(named[name], numbers)
+
+
+def freeze_statistics(env: Env, statistics: Statistics) -> None:
+    """Give the wrappers of `env` these statistics, and keep them from changing."""
+    write_statistics(env, statistics)
+    named = named_wrappers(env)
+    for name, numbers in statistics.items():
         wrapper = named[name]
-        write_numbers(wrapper, numbers)
         if isinstance(wrapper, wrappers.NormalizeObservation | wrappers.NormalizeReward):
             wrapper.update_running_mean = False
-        if not is_from_gymnasium(wrapper):  # it may have no switch, so its updates are undone
+        if not is_known(wrapper):  # it may have no switch, so its updates are undone
             for method in ("step", "reset"):
                 vars(wrapper)[method] = _undoing_updates(getattr(wrapper, method), wrapper, numbers)
 
 
-def is_from_gymnasium(wrapper: Wrapper) -> bool:
-    return type(wrapper).__module__.startswith("gymnasium.")
+def is_known(wrapper: Wrapper) -> bool:
+    """Whether a wrapper is Gymnasium's or ours, so that its class tells what it does."""
+    return type(wrapper).__module__.startswith(("gymnasium.", "policybench.training."))
 
 
 def _undoing_updates(

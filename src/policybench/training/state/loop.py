@@ -21,7 +21,7 @@ class Loop:
     def __init__(self, counter: Iterator[int]) -> None:
         self.superseded = False  # the algorithm has gone on to a second loop
         self._counter = weakref.ref(counter)
-        self._originals = Originals()
+        self.originals = Originals()
         self._frames: list[FrameType] = []
         self._first_variables: list[dict[str, Any]] = []
 
@@ -44,11 +44,9 @@ class Loop:
             trial = Saver(Originals(), self._is_harness, adopting=True)
             trial.describe({"holder": holder})
             if trial.problems:
-                self._originals.saved_by_state_dict.add(id(holder))
+                self.originals.saved_by_state_dict.add(id(holder))
         every_variable = self._first_variables = [dict(frame.f_locals) for frame in self._frames]
-        Saver(self._originals, self._is_harness, adopting=True).describe(
-            self._roots(every_variable)
-        )
+        Saver(self.originals, self._is_harness, adopting=True).describe(self._roots(every_variable))
 
     def save(self) -> Description:
         if self.superseded or self._positions != [frame.f_lasti for frame in self._frames]:
@@ -58,18 +56,18 @@ class Loop:
                 f"the {self._wrapper} around run.iterations has a position that cannot be saved; "
                 "use the number that run.iterations yields"
             )
-        saver = Saver(self._originals, self._is_harness)
+        saver = Saver(self.originals, self._is_harness)
         description = saver.describe(self._roots(list(map(live_variables, self._frames))))
         if saver.problems:
             raise saver.problems[0]
-        return description | {"outline": self._originals.outline()}
+        return description | {"outline": self.originals.outline()}
 
     def restore(self, description: Description) -> dict[str, Any]:
         """Returns the values of the harness's roots."""
-        if description["outline"] != self._originals.outline():
+        if description["outline"] != self.originals.outline():
             raise CannotRestore("train does not set up the same objects each time that it starts")
         try:
-            roots = Restorer(self._originals, description).restore()
+            roots = Restorer(self.originals, description).restore()
         except CannotRestore:
             raise
         except Exception as error:

@@ -13,6 +13,7 @@ from torch import Tensor
 from policybench.training.fast.objects import attributes_of, container_base
 from policybench.training.state import kinds
 from policybench.training.state.errors import CannotRestore
+from policybench.training.state.memory import new_bytes, restore_bytes
 from policybench.training.state.saving import Description, Originals
 
 _SIMPLE_CONSTANTS: dict[str, Any] = {
@@ -48,10 +49,9 @@ class Restorer:
         return {name: self._value(root) for name, root in self._description["roots"].items()}
 
     def _restore_memory(self, entry: Description) -> Tensor:
-        saved: Tensor = entry["bytes"]
         if entry["original"] is None:
-            return saved.to(entry["device"], copy=True)
-        return self._originals.regions[entry["original"]].as_bytes().copy_(saved)
+            return new_bytes(entry["bytes"], entry["device"])
+        return restore_bytes(entry["bytes"], self._originals.regions[entry["original"]].as_bytes())
 
     def _value(self, described: Any) -> Any:
         if not isinstance(described, list):
@@ -142,6 +142,9 @@ class Restorer:
             value.grad = None
             value.data = self._view(facts)
             value.requires_grad_(facts["requires_grad"])
+        if "filled" in entry:
+            value.filled = entry["filled"]
+            restore_bytes(entry["bytes"], value.filled_bytes())
         if "cell" in entry:
             value.cell_contents = self._value(entry["cell"])
         for name, described in entry.get("namespace", {}).items():

@@ -28,7 +28,7 @@ from policybench.training.fast.objects import (
 )
 from policybench.training.state import kinds
 from policybench.training.state.errors import CannotSave
-from policybench.training.state.memory import Region, region_of
+from policybench.training.state.memory import PartlyFilled, Region, region_of
 
 Description = dict[str, Any]
 _PLAIN = (bool, int, float, str, type(None))
@@ -52,6 +52,12 @@ class Originals:
         if id(value) not in self.numbers:
             self.numbers[id(value)] = len(self.objects)
             self.objects.append(value)
+
+    @property
+    def size(self) -> int:
+        """The bytes of all their arrays and tensors, once every buffer is full."""
+        buffers = (each.rows.nbytes for each in self.objects if type(each) is PartlyFilled)
+        return sum(region.size for region in self.regions) + sum(buffers)
 
     def outline(self) -> list[str]:
         """Equal in two processes whose set-up went alike."""
@@ -123,6 +129,8 @@ class Saver:
             self._add_tensor(value, entry, path)
         elif kind is np.ndarray:
             self._add_array(value, entry, path)
+        elif kind is PartlyFilled and not is_new:
+            entry |= {"filled": value.filled, "bytes": value.filled_bytes()}
         elif whole := kinds.WHOLE.get(kinds.name_of(kind)):
             entry["whole"] = kinds.name_of(kind)
             entry["state"] = self._value(whole.read(value), path)

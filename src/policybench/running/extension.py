@@ -1,0 +1,79 @@
+"""Finds the kept, shorter run from which a job can go on, or says why there is none."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from policybench.experiments.jobs import IDENTITY, Job
+from policybench.files import replacing
+from policybench.storage import run_folders
+from policybench.storage.records import RunRecord, Status, read_record
+from policybench.storage.run_folders import policy_path
+
+# The parts of an identity in which a run and its extension may differ.
+_MAY_DIFFER = ("steps", "eval_every", "keep_policies")
+_SHORTER_FOLDER = "steps-{}"  # where a run goes when it is extended in its own folder
+
+
+@dataclass(frozen=True)
+class ShorterRun:
+    """A complete run that differs from a job only in its budget, and in when it was scored."""
+
+    folder: Path
+    record: RunRecord
+    obstacle: str | None  # why the job cannot go on from it
+
+    def explain(self) -> str:
+        return f"the run of {self.record.steps:,} steps cannot be extended, because {self.obstacle}"
+
+    def copy_policies(self, job: Job, folder: Path) -> None:
+        for step in job.keep_policies:
+            if step < self.record.steps:
+                policy_path(folder, step).parent.mkdir(exist_ok=True)
+                with replacing(policy_path(folder, step)) as file:
+                    file.write(policy_path(self.folder, step).read_bytes())
+
+
+def best_shorter_run(job: Job, folder: Path) -> ShorterRun | None:
+    """The longest that the job in this folder can extend, or failing that, the longest of all."""
+    places = list(folder.glob(_SHORTER_FOLDER.format("*")))
+    if folder.parent.name == job.experiment:
+        places += folder.parent.parent.glob(f"*/{folder.name}")
+    found = [run for place in sorted(places) if (run := shorter_run_in(place, job))]
+    return max(found, key=lambda run: (run.obstacle is None, run.record.steps), default=None)
+
+
+def shorter_run_in(folder: Path, job: Job) -> ShorterRun | None:
+    record = read_record(folder)
+    if record is None or record.status != Status.COMPLETE or record.steps >= job.steps:
+        return None
+    shared = ("seed", *(name for name in IDENTITY if name not in _MAY_DIFFER))
+    if any(getattr(record, name) != getattr(job, name) for name in shared):
+        return None
+    return ShorterRun(folder, record, _obstacle(record, job))
+
+
+def _obstacle(record: RunRecord, job: Job) -> str | None:
+    if record.budget_use:
+        return record.budget_use
+    if not record.kept:
+        return "it kept no checkpoint (see --keep)"
+    if job.eval_every % record.eval_every and job.eval_every < record.steps:
+        return (
+            f"it was scored every {record.eval_every:,} steps, and this run is every "
+            f"{job.eval_every:,} (set eval_every to a multiple of {record.eval_every:,})"
+        )
+    if lacking := [
+        s for s in job.keep_policies if s < record.steps and s not in record.keep_policies
+    ]:
+        return f"it did not keep its policy at step {lacking[0]:,}"
+    return None
+
+
+def move_aside(run: ShorterRun) -> None:
+    """Move a run into a subfolder. Its record goes last, so that a kill leaves this to repeat."""
+    target = run.folder / _SHORTER_FOLDER.format(run.record.steps)
+    for path in run_folders.own_files(run.folder):
+        moved = target / path.relative_to(run.folder)
+        moved.parent.mkdir(parents=True, exist_ok=True)
+        path.rename(moved)
+    run_folders.remove_empty_folders(run.folder)
