@@ -7,21 +7,23 @@ Without a task, it measures all those that have built-in anchors.
 
 import sys
 
-import gymnasium as gym
-import mujoco
 import numpy as np
 
 from policybench.analysis.anchors import load_anchors
+from policybench.experiments.environments import make_env
+from policybench.training.simulators import deepmind_control
 
 EPISODES = 100
+DEEPMIND_CONTROL_EPISODES = 30  # they are long, and those of the dog are slow
 
 
 def random_returns(task: str) -> list[float]:
     """The returns of uniformly random actions. Episode i is reset with seed i."""
-    with gym.make(task) as env:
+    episodes = DEEPMIND_CONTROL_EPISODES if task in deepmind_control.SPECS else EPISODES
+    with make_env(task) as env:
         env.action_space.seed(EPISODES)  # a seed that no episode uses
         returns = []
-        for episode in range(EPISODES):
+        for episode in range(episodes):
             env.reset(seed=episode)
             total, ended = 0.0, False
             while not ended:
@@ -33,9 +35,7 @@ def random_returns(task: str) -> list[float]:
 
 
 if __name__ == "__main__":
-    # MuJoCo's own handler writes a log file into the working directory.
-    mujoco.set_mju_user_warning(lambda message: None)
     for task in sys.argv[1:] or load_anchors():
         returns = random_returns(task)
-        error = np.std(returns, ddof=1) / np.sqrt(EPISODES)
+        error = np.std(returns, ddof=1) / np.sqrt(len(returns))
         print(f'[tasks."{task}"]\nrandom = {np.mean(returns):.2f} # standard error {error:.2f}\n')

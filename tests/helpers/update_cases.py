@@ -49,7 +49,7 @@ def start(case, compiled):
     notes = []
 
     def wrap(function):
-        return Update(function, Replayer(notes.append) if compiled else None, Metrics())
+        return Update(function, Replayer(notes.append) if compiled else None, Metrics(budget=1))
 
     return case(wrap), notes
 

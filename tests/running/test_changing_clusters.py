@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from bench_helpers import bench, wait_for
+from command_helpers import outputs
 from distributed import Client
 from service_events import tally
 from service_helpers import (
@@ -15,7 +16,9 @@ from service_helpers import (
     write_suite,
 )
 
+from policybench.cli import main
 from policybench.running.remote import STARTS_TOPIC
+from policybench.storage.live_progress import read_progress
 from policybench.storage.run_folders import CHECKPOINT, LOG, find_runs
 
 pytestmark = pytest.mark.usefixtures("service_folder")
@@ -85,3 +88,41 @@ def test_the_workers_login_is_the_one_that_counts(wandb_server, capsys):
         assert bench_here(*online) == 0
         assert bench_here(*online) == 0
     assert [run["exit_code"] for run in wandb_server.runs.values()] == [0]
+
+
+def test_a_named_environment_starts_from_a_policy_and_is_extended_on_a_worker(capsys):
+    suite = """
+    tasks = ["slow"]
+    seeds = 1
+    steps = 200
+    eval_episodes = 1
+    keep_policies = [100]
+    settings.sac = { hidden_sizes = [8], batch_size = 8, warmup_steps = 20 }
+    environments.slow = { id = "Hopper-v5", action_repeat = 2, info = ["x_position"] }
+    """
+    Path("suite.toml").write_text(suite + 'algorithms = ["sac"]')
+    assert bench_here("--results", "first") == 0
+    [first] = find_runs(Path("first"))
+    variant = f'variants = [{{ name = "on", algorithm = "sac", start_from = "{first.folder}" }}]'
+    Path("suite.toml").write_text(suite + variant)
+    assert bench_here("--results", "local", "--steps", "400") == 0
+    with local_cluster(n_workers=1, threads_per_worker=1, processes=False) as cluster:
+        for steps in ("200", "400"):
+            options = ["--scheduler", cluster.scheduler_address, "--steps", steps, "--keep"]
+            assert bench_here(*options) == 0
+    assert "extended the run of 200 steps" in capsys.readouterr().err
+    [local] = find_runs(Path("local"))
+    remote = "runs" / local.folder.relative_to("local")
+    assert outputs(remote) == outputs(local.folder) and (remote / "policies/step-100.pt").exists()
+
+
+def test_progress_comes_back_while_a_worker_trains(capsys):
+    write_suite(None, steps=10**9)
+    with (
+        local_cluster(n_workers=1, threads_per_worker=1, processes=False) as cluster,
+        bench(Path(), "runs", "--scheduler", cluster.scheduler_address, "--no-compile"),
+    ):
+        [folder] = wait_for(lambda: list(Path("runs").glob("*/*/*/seed-0")))
+        wait_for(lambda: (progress := read_progress(folder)) and progress.step)
+        assert main(["status", "runs"]) == 0
+    assert " of 1,000,000,000  return " in capsys.readouterr().out

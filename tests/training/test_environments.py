@@ -1,5 +1,6 @@
 """Tasks as people write them, with their faults."""
 
+import itertools
 from contextlib import closing
 from pathlib import Path
 
@@ -54,9 +55,11 @@ def test_box2d_resumes(task):
 
 
 class Faulty(Counter):
-    def __init__(self, fault):
+    """Only the copy that trains has the fault. It is the second, after the one that is examined."""
+
+    def __init__(self, fault, copies):
         super().__init__(length=50)
-        self.fault = fault
+        self.fault = fault if next(copies) == 1 else (1, 0)
 
     def step(self, action):
         result = list(super().step(action))
@@ -79,7 +82,8 @@ class Faulty(Counter):
 )
 def test_a_number_that_is_not_finite_fails_the_run_at_once(name, fault, message):
     with pytest.raises(TrainingError, match=message):
-        train(name, register(Faulty, fault=fault), 100, {"envs": 1}, compiled=True)
+        task = register(Faulty, fault=fault, copies=itertools.count())
+        train(name, task, 100, {"envs": 1}, compiled=True)
 
 
 def test_no_two_environments_share_a_stream():

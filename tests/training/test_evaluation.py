@@ -25,8 +25,8 @@ from policybench.training.tasks import Task
 def test_budget_grid_and_episode_statistics(name):
     seen = []
     run = train(name, register(Counter, seen=seen), 250, {"envs": 4}, eval_every=100)
-    assert len(seen) == 250 + 3 * 3  # and one episode for each evaluation
-    assert run.evaluations == [{"step": step, "return": 6} for step in (100, 200, 250)]
+    assert len(seen) == 250 + 4 * 3  # and one episode for each evaluation
+    assert run.evaluations == [{"step": step, "return": 6} for step in (0, 100, 200, 250)]
     episodes = np.reshape(run.environments.episodes, (-1, 3))
     assert len(episodes) >= 80 and (episodes[:, 1:] == [6, 3]).all()
 
@@ -53,7 +53,7 @@ def test_value_bias_is_measured_past_the_time_limit_and_changes_nothing(name):
 
     task = register(Steady, 5)
     measured = train(name, task, settings={"gamma": 0.5, "measure_value_bias": True})
-    assert measured.evaluations[0]["value_monte_carlo"] == pytest.approx(2, abs=0.002)
+    assert measured.evaluations[-1]["value_monte_carlo"] == pytest.approx(2, abs=0.002)
     assert torch.equal(weights(measured), weights(train(name, task, settings={"gamma": 0.5})))
 
 
@@ -68,8 +68,11 @@ def test_an_endless_task_is_cut_and_the_user_is_told(in_scratch_folder, capsys):
     task = "own_tasks:Endless-v0"
     options = ["--steps", "10100", "--eval-every", "10100", "--eval-episodes", "1", "--out", "a"]
     assert main(["train", "reinforce", "--task", task, *options, "--set", "envs=1"]) == 0
-    assert "1 training and 1 evaluation episodes were cut at 10,000" in capsys.readouterr().err
-    assert Path("a/evaluations.csv").read_text() == "step,return,cut_episodes\n10100,70000.0,1\n"
+    assert "1 training and 2 evaluation episodes were cut at 10,000" in capsys.readouterr().err
+    assert (
+        Path("a/evaluations.csv").read_text()
+        == "step,return,cut_episodes\n0,70000.0,1\n10100,70000.0,1\n"
+    )
     assert main(["evaluate", "a", "--task", task]) == 0
     assert "1 of them were cut at 10,000 steps" in capsys.readouterr().out
 
@@ -86,4 +89,4 @@ def test_weights_that_are_loaded_after_the_loop_give_the_last_score():
 
     run = new_run(register(PaysTheAction), 64)
     run.execute(train_then_load, small_config("ppo"))
-    assert run.evaluations == [{"step": 64, "return": 3}]
+    assert run.evaluations[-1] == {"step": 64, "return": 3}

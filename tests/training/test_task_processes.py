@@ -230,7 +230,8 @@ def test_a_signal_to_every_process_still_lets_the_run_save():
     with start_troubled("wait") as run:
         wait_until(Path("waiting").exists)
         os.killpg(run.pid, signal.SIGINT)  # as Ctrl-C does
-        server, task, _ = map(int, Path("processes").read_text().splitlines()[-1].split())
+        *_, training_copy, _first_evaluation = Path("processes").read_text().splitlines()
+        server, task, _ = map(int, training_copy.split())
         for process_id in (server, task):  # as a cluster's scheduler does
             os.kill(process_id, signal.SIGTERM)
         Path("go on").touch()

@@ -201,4 +201,4 @@ def make_env(
     definition = open_task(task, named.definition if named else None).definition
     if evaluation:
         definition = definition.for_evaluation()
-    return build_task(recipes.import_task(recipes.Recipe(definition, None)), definition, **kwargs)
+    return build_task(recipes.import_task(recipes.recipe_for(definition)), definition, **kwargs)

@@ -59,6 +59,7 @@ class Attempt(Keeper):
         self._notes: list[str] = []
         self._advice: list[Advice] = []
         self._has_saved = False
+        self._checkpoint_seconds = 0.0
         self._may_extend = True  # until a shorter run's checkpoint has proved unusable
         self._run: Run | None = None
         self._tracker = InputTracker(job)
@@ -147,6 +148,7 @@ class Attempt(Keeper):
         run.load_state_dict(saved["run"])
         self._cpu_start -= saved["cpu_seconds"]
         self._wall_start -= saved["wall_seconds"]
+        self._checkpoint_seconds += saved["checkpoint_seconds"]
         for fallback in run.fallbacks:
             self.note(fallback)
 
@@ -205,8 +207,9 @@ class Attempt(Keeper):
         return budget.is_nearly_spent and not budget.has_cut_an_iteration
 
     def _checkpoint(self, run: Run) -> None:
-        timing = self._timing()
-        spent = {"cpu_seconds": timing.cpu_seconds, "wall_seconds": timing.wall_seconds}
+        timing, started = self._timing(), time.monotonic()
+        clocks = ("cpu_seconds", "wall_seconds", "checkpoint_seconds")
+        spent = {name: getattr(timing, name) for name in clocks}
         try:
             if state := self._state_of(run):
                 content = {"run": state, "inputs": self._tracker.save(), **spent}
@@ -220,6 +223,7 @@ class Attempt(Keeper):
         except OSError as error:
             self._note(f"could not save a checkpoint ({error.strerror or error})")
         self._saved_at = time.monotonic()
+        self._checkpoint_seconds += self._saved_at - started
 
     def _state_of(self, run: Run) -> dict[str, Any] | None:
         """None if some of it cannot be saved. An earlier checkpoint is still right, and is kept."""
@@ -236,6 +240,7 @@ class Attempt(Keeper):
             wall_seconds=time.monotonic() - self._wall_start,
             training_cpu_seconds=run.training_seconds if run else 0.0,
             evaluations=run.scoreboard.seconds if run else [],
+            checkpoint_seconds=self._checkpoint_seconds,
         )
 
     def _write_record(self, status: Status, error: str | None = None) -> None:

@@ -158,7 +158,6 @@ def _take_out(folder: Path, outcome: JobOutcome) -> RemoteResult:
         # Renamed first, so that we cannot delete the files of a new attempt that starts meanwhile.
         with suppress(OSError):
             shutil.rmtree(folder.rename(folder.with_name(f".{uuid.uuid4()}")))
-            folder.parent.rmdir()  # unless it holds other seeds
     return result
 
 

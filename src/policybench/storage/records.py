@@ -45,6 +45,7 @@ class Timing:
     wall_seconds: float
     training_cpu_seconds: float  # without start-up and evaluation
     evaluations: list[float] = field(default_factory=list)  # that time, at each evaluation
+    checkpoint_seconds: float = 0.0  # the part of `wall_seconds` that went into checkpoints
 
 
 @dataclass(frozen=True, kw_only=True)

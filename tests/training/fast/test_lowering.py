@@ -48,11 +48,11 @@ LEFT_TO_PYTORCH = {
 
 
 def replayed(function, replayer=None):
-    return Update(function, replayer or Replayer(pytest.fail), Metrics())
+    return Update(function, replayer or Replayer(pytest.fail), Metrics(budget=1))
 
 
 def plain(function):
-    return Update(function, None, Metrics())
+    return Update(function, None, Metrics(budget=1))
 
 
 def left_to_pytorch(replayer):

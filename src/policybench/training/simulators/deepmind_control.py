@@ -12,7 +12,8 @@ from gymnasium.envs.registration import EnvSpec
 from policybench.training.spaces import Array
 
 EPISODE_STEPS = 1000
-# The lqr domain is left out: its episodes have no limit, and each copy draws a model of its own.
+# Left out are the lqr domain, in which each copy draws a model of its own, and quadruped-escape,
+# which needs OpenGL to reset.
 _TASKS_BY_DOMAIN = {
     "acrobot": "swingup swingup_sparse",
     "ball_in_cup": "catch",
@@ -27,7 +28,7 @@ _TASKS_BY_DOMAIN = {
     "manipulator": "bring_ball bring_peg insert_ball insert_peg",
     "pendulum": "swingup",
     "point_mass": "easy hard",
-    "quadruped": "walk run escape fetch",
+    "quadruped": "walk run fetch",
     "reacher": "easy hard",
     "stacker": "stack_2 stack_4",
     "swimmer": "swimmer6 swimmer15",
