@@ -4,13 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from policybench.analysis.bootstrap import MIN_RUNS, MIN_SEEDS, has_interval
-from policybench.analysis.results import provenances
+from policybench.analysis.metrics import default_metrics
+from policybench.analysis.results import name_seeds, provenances
 from policybench.analysis.study import Study
+from policybench.analysis.task_facts import distinct_definitions, facts_by_task
 
 
 def caveats(study: Study) -> list[str]:
     return [
         *study.results.notes,
+        *_unscored_runs(study),
+        *_differing_definitions(study),
         *_left_out_of_aggregates(study),
         *_unequal_runs(study),
         *_few_seeds(study),
@@ -26,11 +30,37 @@ def by_value(values: Mapping[str, str]) -> str:
     return "; ".join(f"{value} for {', '.join(group)}" for value, group in names.items())
 
 
+def _unscored_runs(study: Study) -> Iterator[str]:
+    seeds_of = defaultdict(list)
+    for run in study.unscored:
+        seeds_of[run.algorithm, run.task].append(run.seed)
+    for (algorithm, task), seeds in seeds_of.items():
+        yield (
+            f"{algorithm} on {task}, {name_seeds(seeds)}, is in no score: its last evaluation "
+            f"has no value of {study.metrics[task].name}."
+        )
+
+
+def _differing_definitions(study: Study) -> Iterator[str]:
+    for task, facts in facts_by_task(study.results).items():
+        if len(definitions := distinct_definitions(task, facts)) > 1:
+            yield (
+                f"The runs define {task} in different ways, so their scores may not be "
+                f"comparable: as {', and as '.join(definitions)}."
+            )
+        if len(defaults := default_metrics(facts)) > 1:
+            yield (
+                f"The runs on {task} ask for different metrics: {', '.join(defaults)}. It is "
+                f"scored by {study.metrics[task]}, and --metric chooses another."
+            )
+
+
 def _left_out_of_aggregates(study: Study) -> Iterator[str]:
     if unanchored := [task for task in study.tasks if task not in study.anchors]:
         yield (
             "These tasks have no anchors, so they are left out of the aggregates and shown in raw "
-            f"return only: {', '.join(unanchored)}. "
+            f"{'return' if study.has_only_returns else 'scores'} only: "
+            f"{', '.join(map(study.label, unanchored))}. "
             "`policybench report --anchors FILE` adds anchors."
         )
     if not study.groups:

@@ -6,9 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from policybench.analysis.results import RETURN, STEP
+from policybench.analysis.results import SCORE, STEP
 from policybench.errors import UsageError
-from policybench.storage.run_results import RunResult
+from policybench.experiments.jobs import RETURN
+from policybench.storage.records import Status
+from policybench.storage.run_results import RunResult, after_start
 
 
 def refuse_clashes(source: Path, runs: Iterable[RunResult]) -> None:
@@ -34,8 +36,13 @@ def merge_sources(runs_of_source: Mapping[Path, list[RunResult]]) -> list[RunRes
         for run in runs:
             if run.algorithm in ambiguous:
                 run = replace(run, algorithm=f"{run.algorithm} ({source_name})")
-            merged.setdefault(run.key, run)
+            merged[run.key] = max(merged.get(run.key, run), run, key=_amount_known)
     return list(merged.values())
+
+
+def _amount_known(run: RunResult) -> int:
+    """The number of values in a run's evaluations. Of two copies, the fuller one is kept."""
+    return len(run.curve) + sum(len(run.curve_of(name)) for name in run.extras)
 
 
 def _names_of(sources: Iterable[Path]) -> list[str]:
@@ -65,5 +72,16 @@ def _clashes(runs: Iterable[RunResult]) -> set[tuple[str, str]]:
 
 
 def _have_equal_scores(one: RunResult, other: RunResult) -> bool:
-    """Whether two runs agree in their steps and returns. Their CPU times may differ."""
-    return np.array_equal(one.curve[:, [STEP, RETURN]], other.curve[:, [STEP, RETURN]])
+    """Whether two runs agree in their steps, and in every metric that both have.
+
+    Their CPU times may differ. A run that is not complete has no scores, whatever it shows so far.
+    """
+    if Status.COMPLETE not in (one.status, other.status):
+        return True
+    if one.status != other.status:
+        return False
+    for metric in (RETURN, *one.extras):
+        ours, theirs = (after_start(run.curve_of(metric))[:, [STEP, SCORE]] for run in (one, other))
+        if len(ours) and len(theirs) and not np.array_equal(ours, theirs):
+            return False
+    return True

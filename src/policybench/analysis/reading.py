@@ -16,8 +16,9 @@ from policybench.errors import UsageError
 def load_results(*paths: str | os.PathLike[str]) -> pd.DataFrame:
     """A table with a row for each evaluation of each complete run in the sources.
 
-    The columns are algorithm, task, seed, step, return and cpu_seconds. `attrs["notes"]` lists
-    the runs that are left out, and why.
+    The columns are algorithm, task, seed, step, return and cpu_seconds, and then any values from
+    `info` and further numeric columns of score tables. `attrs["notes"]` lists the runs that are
+    left out, and why.
     """
     results = read_results([Path(path) for path in paths])
     results.scores.attrs["notes"] = results.notes

@@ -1,6 +1,6 @@
-"""A set of results as two tables, whatever it was read from."""
+"""A set of results as tables, whatever it was read from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,13 +9,15 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from policybench.storage.records import Provenance, Status
-from policybench.storage.run_results import CURVE_COLUMNS, NO_CURVE, RunResult
+from policybench.storage.run_results import CURVE_COLUMNS, RunResult
 
+MAX_NAMED_SEEDS = 5
 RUN_KEY = ["algorithm", "task", "seed"]
-RUN_COLUMNS = [*RUN_KEY, "status", "status_text", "steps", "returns", "provenance"]
+RUN_COLUMNS = [*RUN_KEY, "status", "status_text", "steps", "returns", "provenance", "folder"]
 # The positions of the columns in the array that holds a run's curve.
 STEP = CURVE_COLUMNS.index("step")
 RETURN = CURVE_COLUMNS.index("return")
+SCORE = RETURN  # where `RunResult.curve_of` puts the chosen metric
 CPU_SECONDS = CURVE_COLUMNS.index("cpu_seconds")
 
 
@@ -30,12 +32,18 @@ class RunKey(NamedTuple):
 @dataclass(frozen=True)
 class Results:
     # One row for each evaluation of a complete run, with the columns RUN_KEY and CURVE_COLUMNS.
-    # CPU times are NaN where they are unknown.
+    # A column for each extra metric follows. Those and CPU times are NaN where they are unknown.
     scores: pd.DataFrame
     # One row for each run, complete or not. The columns are RUN_COLUMNS, as in `RunResult`.
     runs: pd.DataFrame
+    # The evaluations so far of the other runs, arranged like `scores`. They count in no score.
+    partial_scores: pd.DataFrame
     # What the reader of a report must be told, such as which runs were left out and why.
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def extra_metrics(self) -> list[str]:
+        return [name for name in self.scores.columns if name not in (*RUN_KEY, *CURVE_COLUMNS)]
 
     def finals(self) -> pd.DataFrame:
         """The last row of `scores` for each run. A run's score is its last one, not its best."""
@@ -47,13 +55,16 @@ class Results:
 
     def as_runs(self) -> list[RunResult]:
         """The runs as objects again. This is the reverse of `tabulate`."""
-        curves = self.scores[CURVE_COLUMNS].to_numpy(dtype=float)
-        rows_of = rows_by_run(self.scores)
+        evaluations = pd.concat([self.scores, self.partial_scores])
+        curves = evaluations[CURVE_COLUMNS].to_numpy(dtype=float)
+        extras = {name: evaluations[name].to_numpy(dtype=float) for name in self.extra_metrics}
+        rows_of, no_rows = rows_by_run(evaluations), np.empty(0, dtype=np.intp)
         runs = []
         for row in self.runs.to_dict("records"):
-            key = RunKey(row["algorithm"], row["task"], row["seed"])
-            curve = curves[rows_of[key]] if key in rows_of else NO_CURVE
-            runs.append(RunResult(curve=curve, **{name: row[name] for name in RUN_COLUMNS}))
+            rows = rows_of.get(RunKey(row["algorithm"], row["task"], row["seed"]), no_rows)
+            own = {name: values[rows] for name, values in extras.items()}
+            facts = {name: row[name] for name in RUN_COLUMNS}
+            runs.append(RunResult(curve=curves[rows], extras=own, **facts))
         return runs
 
 
@@ -71,16 +82,28 @@ def provenances(runs: pd.DataFrame) -> list[tuple[str, Provenance]]:
     return [(algorithm, provenance) for algorithm, provenance in pairs if provenance]
 
 
+def name_seeds(seeds: Iterable[int]) -> str:
+    """For example "seed 3", or "seeds 0, 1, 2, 3, 4 and 15 more"."""
+    numbers = [str(seed) for seed in seeds]
+    named, others = numbers[:MAX_NAMED_SEEDS], numbers[MAX_NAMED_SEEDS:]
+    noun = "seed" if len(numbers) == 1 else "seeds"
+    more = f" and {len(others)} more" if others else ""
+    return f"{noun} {', '.join(named)}{more}"
+
+
 def tabulate(runs: Sequence[RunResult], notes: Sequence[str] = ()) -> Results:
     """The runs as tables, sorted so that the order in which they were found does not matter."""
     runs = sorted(runs, key=lambda run: run.key)
     table = pd.DataFrame(
         [[getattr(run, column) for column in RUN_COLUMNS] for run in runs], columns=RUN_COLUMNS
     )
-    curves = [run.curve if run.status == Status.COMPLETE else NO_CURVE for run in runs]
-    run_of_evaluation = table.index.repeat([len(curve) for curve in curves])
-    scores = table.loc[run_of_evaluation, RUN_KEY].reset_index(drop=True)
-    scores[CURVE_COLUMNS] = np.concatenate(curves)
+    run_of_evaluation = table.index.repeat([len(run.curve) for run in runs])
+    evaluations = table.loc[run_of_evaluation, RUN_KEY].reset_index(drop=True)
+    evaluations[CURVE_COLUMNS] = np.concatenate([run.curve for run in runs])
+    extra_names = dict.fromkeys(name for run in runs for name in run.extras)
+    extras = {name: np.concatenate([run.values_of(name) for run in runs]) for name in extra_names}
+    evaluations = evaluations.astype({"step": int}).join(pd.DataFrame(extras))
+    is_complete = (table.loc[run_of_evaluation, "status"] == Status.COMPLETE).to_numpy()
     # Baselines store these sentences among their notes. If the wording changed, a report on an
     # older baseline would name each unfinished run twice.
     left_out = [
@@ -89,4 +112,9 @@ def tabulate(runs: Sequence[RunResult], notes: Sequence[str] = ()) -> Results:
         if run.status != Status.COMPLETE
     ]
     distinct_notes = list(dict.fromkeys([*left_out, *notes]))
-    return Results(scores.astype({"step": int}), table, distinct_notes)
+    return Results(
+        scores=evaluations[is_complete].reset_index(drop=True),
+        runs=table,
+        partial_scores=evaluations[~is_complete].reset_index(drop=True),
+        notes=distinct_notes,
+    )

@@ -11,7 +11,7 @@ import numpy as np
 
 from policybench.analysis.results import STEP
 from policybench.storage.records import Status
-from policybench.storage.run_results import RunResult
+from policybench.storage.run_results import RunResult, after_start
 
 # An outside log ends with an episode or a rollout, so complete runs differ a little in length.
 # This is the share of the budget by which such a run may fall short.
@@ -36,6 +36,7 @@ def mark_short_runs(runs: list[RunResult]) -> list[RunResult]:
 
 def _is_short(run: RunResult, longest: RunResult) -> bool:
     # Runs that were scored at the same steps followed one schedule, so they need no tolerance.
-    same_schedule = np.array_equal(run.curve[:, STEP], longest.curve[: len(run.curve), STEP])
+    steps, all_steps = after_start(run.curve)[:, STEP], after_start(longest.curve)[:, STEP]
+    same_schedule = np.array_equal(steps, all_steps[: len(steps)])
     tolerance = 0 if same_schedule else END_TOLERANCE
     return run.steps < longest.steps * (1 - tolerance)

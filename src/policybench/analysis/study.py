@@ -10,8 +10,10 @@ import numpy as np
 
 from policybench.analysis import bootstrap
 from policybench.analysis.anchors import Anchor
-from policybench.analysis.results import CPU_SECONDS, RETURN, STEP, Results, rows_by_run
-from policybench.storage.run_results import CURVE_COLUMNS, Floats
+from policybench.analysis.metrics import Metric
+from policybench.analysis.results import CPU_SECONDS, SCORE, STEP, Results
+from policybench.storage.records import Status
+from policybench.storage.run_results import Floats, RunResult, after_start
 
 MAX_CURVE_POINTS = 100
 
@@ -28,16 +30,16 @@ class BandedCurve(NamedTuple):
 class StudyCell:
     """The complete runs of one algorithm on one task."""
 
-    runs: dict[int, Floats]  # by seed; each has a row of CURVE_COLUMNS for every evaluation
+    runs: dict[int, Floats]  # by seed, the curve of the task's metric; see `RunResult.curve_of`
 
     @cached_property
     def finals(self) -> Floats:
-        """The last return of each run."""
-        return np.array([run[-1, RETURN] for run in self.runs.values()])
+        """The last score of each run."""
+        return np.array([run[-1, SCORE] for run in self.runs.values()])
 
     @cached_property
     def estimates(self) -> dict[str, bootstrap.Estimate]:
-        """The IQM and the other aggregates of the final returns."""
+        """The IQM and the other aggregates of the final scores."""
         return bootstrap.aggregates([self.finals])
 
     @cached_property
@@ -46,8 +48,8 @@ class StudyCell:
 
     @cached_property
     def has_one_grid(self) -> bool:
-        """Whether all runs were evaluated at the same steps."""
-        first, *others = (run[:, STEP] for run in self.runs.values())
+        """Whether all runs were evaluated at the same steps, apart from step 0."""
+        first, *others = (after_start(run)[:, STEP] for run in self.runs.values())
         return all(np.array_equal(first, other) for other in others)
 
     @cached_property
@@ -57,11 +59,11 @@ class StudyCell:
 
     @cached_property
     def curve(self) -> BandedCurve | None:
-        """The IQM of the return against steps."""
+        """The IQM of the score against steps."""
         if not len(self.steps):
             return None
-        returns = self.interpolate(RETURN, self.steps)
-        return BandedCurve(self.steps, bootstrap.iqm_curve([returns]), returns)
+        scores = self.interpolate(SCORE, self.steps)
+        return BandedCurve(self.steps, bootstrap.iqm_curve([scores]), scores)
 
     @cached_property
     def timed_curve(self) -> BandedCurve | None:
@@ -69,7 +71,7 @@ class StudyCell:
         seconds = np.median(self.interpolate(CPU_SECONDS, self.steps), axis=0)
         if self.curve is None or not np.isfinite(seconds).all():
             return None
-        return self.curve._replace(x=seconds)
+        return self.curve._replace(x=np.where(self.steps == 0, 0, seconds))
 
     def interpolate(self, column: int, steps: Floats) -> Floats:
         """The values of one column at these steps, with a row for each run."""
@@ -86,18 +88,47 @@ class AggregateGroup(NamedTuple):
 
 
 class Study:
-    def __init__(self, results: Results, anchors: Mapping[str, Anchor], order: Sequence[str]):
-        """`order` lists the algorithms of the results as tables and figures should show them."""
+    def __init__(
+        self,
+        results: Results,
+        anchors: Mapping[str, Anchor],
+        order: Sequence[str],
+        metrics: Mapping[str, Metric] | None = None,
+    ) -> None:
+        """`order` lists the algorithms of the results as tables and figures should show them.
+
+        `metrics` says what each task is scored by; by default, the return. Its anchors must fit.
+        """
         self.results = results
+        self.runs = results.as_runs()
         self.anchors = anchors
         self.algorithms = list(order)
         self.tasks: list[str] = sorted(set(results.runs["task"]))
-        evaluations = results.scores[CURVE_COLUMNS].to_numpy(dtype=float)
+        self.metrics = {task: metrics[task] if metrics else Metric() for task in self.tasks}
+        self.unscored: list[RunResult] = []  # complete, but without a final value of the metric
         runs_of: dict[tuple[str, str], dict[int, Floats]] = defaultdict(dict)
-        for key, rows in rows_by_run(results.scores).items():
-            runs_of[key.algorithm, key.task][key.seed] = evaluations[rows]
-        # By algorithm and task. A pair that has no complete run has no cell.
+        for run in self.runs:
+            metric = self.metrics[run.task].name
+            if run.final(metric) is not None:
+                runs_of[run.algorithm, run.task][run.seed] = run.curve_of(metric)
+            elif run.status == Status.COMPLETE:
+                self.unscored.append(run)
+        # By algorithm and task. A pair that has no run with a final score has no cell.
         self.cells = {pair: StudyCell(runs) for pair, runs in runs_of.items()}
+
+    @property
+    def has_only_returns(self) -> bool:
+        """Whether every task is scored in the usual way, so that none needs its metric named."""
+        return all(metric.is_usual for metric in self.metrics.values())
+
+    def label(self, task: str) -> str:
+        """A task's name, followed by its metric unless all tasks have the usual one."""
+        return task if self.has_only_returns else f"{task}: {self.metrics[task]}"
+
+    def in_progress_on(self, task: str) -> list[RunResult]:
+        """The runs on a task that are training, or that can be resumed."""
+        statuses = (Status.RUNNING, Status.INTERRUPTED)
+        return [run for run in self.runs if run.task == task and run.status in statuses]
 
     def cells_on(self, task: str) -> dict[str, StudyCell]:
         """The cells of one task, by algorithm."""
@@ -110,9 +141,10 @@ class Study:
         anchored = [task for task in self.tasks if task in self.anchors]
         return [task for task in anchored if all((name, task) in self.cells for name in algorithms)]
 
-    def normalise(self, returns: Floats, task: str) -> Floats:
+    def normalise(self, scores: Floats, task: str) -> Floats:
+        """Higher is better in the result, since a reference lies on the good side of random."""
         anchor = self.anchors[task]
-        return (returns - anchor.random) / (anchor.reference - anchor.random)
+        return (scores - anchor.random) / (anchor.reference - anchor.random)
 
     def scores(self, algorithm: str, tasks: Sequence[str]) -> list[Floats]:
         """The normalised final scores of an algorithm, as an array for each of these tasks."""
@@ -167,7 +199,7 @@ class Study:
         if not len(shares):
             return None
         scores = [
-            self.normalise(cell.interpolate(RETURN, shares * budgets[task]), task)
+            self.normalise(cell.interpolate(SCORE, shares * budgets[task]), task)
             for task, cell in cells.items()
         ]
         return BandedCurve(shares, bootstrap.iqm_curve(scores), np.concatenate(scores))

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from policybench.cli.arguments import add_verdict_options, count
+from policybench.cli.metric_options import add_metric_options, metric_choice_from
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,6 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="the most seeds to train on each side (default: %(default)s)",
     )
     add("--jobs", type=count, metavar="N", help="runs at a time (default: the number of cores)")
+    add_metric_options(parser)
     add_verdict_options(parser, out=Path("reports/local/regress"))
 
 
@@ -33,6 +35,7 @@ def run(args: argparse.Namespace) -> int:
         tasks=args.tasks,
         max_seeds=args.max_seeds,
         workers=args.jobs,
+        metric=metric_choice_from(args),
         margin=args.margin,
         anchors=args.anchors,
         out=args.out,

@@ -10,6 +10,7 @@ from policybench.cli.arguments import (
     execution_from,
     suite_options_from,
 )
+from policybench.cli.metric_options import add_metric_options, metric_choice_from
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,6 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--seeds", type=count, default=3, metavar="COUNT", help="per trial (default: 3)")
     add("--results", type=Path, metavar="DIR", help="default: results/runs/SUITE-tuning")
+    add_metric_options(parser)
     add_suite_options(parser)
     add_execution_options(parser)
 
@@ -28,5 +30,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from policybench.tuning.tune import TuneRequest, tune
 
-    request = TuneRequest(args.suite, suite_options_from(args), args.trials, args.results, args.out)
+    request = TuneRequest(
+        suite=args.suite,
+        options=suite_options_from(args),
+        metric=metric_choice_from(args),
+        trials=args.trials,
+        results=args.results,
+        out=args.out,
+    )
     return tune(request, args.jobs, execution_from(args))

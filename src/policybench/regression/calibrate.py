@@ -5,13 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
+from policybench.analysis.anchors import load_own_anchors
+from policybench.analysis.metrics import MetricChoice
 from policybench.analysis.readers.file_checks import refuse_oversize
 from policybench.analysis.reading import read_results
 from policybench.analysis.results import Results, tabulate
+from policybench.analysis.task_facts import facts_by_task
 from policybench.errors import UsageError
 from policybench.regression.judging.cells import cell_keys
 from policybench.regression.judging.pairing import pair
-from policybench.regression.judging.random_scores import load_random_scores
+from policybench.regression.judging.yardsticks import choose_yardsticks
 from policybench.regression.statistics.calibration import DESIGNS, SUITE_CELLS, measure_rates
 from policybench.regression.statistics.populations import SYNTHETIC, Population, resampled
 from policybench.storage.run_results import RunResult, untimed_curve
@@ -79,10 +82,11 @@ def _real_populations(
     for source in sources:
         is_list = source.suffix == ".txt"
         results = _read_final_scores(source, task) if is_list else read_results([source])
-        random_scores = load_random_scores(set(results.runs["task"]), anchors)
+        facts = facts_by_task(results)
+        yardsticks, _ = choose_yardsticks(facts, facts, MetricChoice(), load_own_anchors(anchors))
         for key in cell_keys(results):
             # Paired with themselves, the runs are lined up just as they would be for a verdict.
-            cell = pair(results, results, key, random_scores)
+            cell = pair(results, results, key, yardsticks[key.task])
             name = f"{source}: {key}"
             if cell.random_score is None:
                 raise UsageError(f"{name} has no random score; give it in a file with --anchors")

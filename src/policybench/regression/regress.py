@@ -3,11 +3,12 @@
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from policybench.analysis.anchors import load_anchors
+from policybench.analysis.anchors import load_own_anchors
+from policybench.analysis.metrics import MetricChoice, refuse_unknown_metric
 from policybench.analysis.reading import read_results
 from policybench.analysis.results import Results
 from policybench.errors import UsageError
@@ -21,8 +22,8 @@ from policybench.regression.checkouts.sequential import judge_in_rounds
 from policybench.regression.checkouts.sides import StoredSide, TrainedSide, suite_of
 from policybench.regression.checkouts.speed import compare_speeds
 from policybench.regression.checkouts.trees import SuiteSelection, export_tree, open_tree
-from policybench.regression.judging.random_scores import load_random_scores
 from policybench.regression.judging.verdicts import RegressionVerdict
+from policybench.regression.judging.yardsticks import choose_yardsticks
 from policybench.regression.presentation.output import present
 from policybench.regression.statistics.rule import MIN_RUNS
 
@@ -37,6 +38,7 @@ class RegressRequest:
     tasks: list[str] | None
     max_seeds: int
     workers: int | None
+    metric: MetricChoice
     margin: float
     anchors: Path | None
     out: Path
@@ -66,10 +68,13 @@ def regress(request: RegressRequest) -> int:
             )
         if isinstance(base, TrainedSide):
             base.keep_apart_from(candidate)
-        random_scores = load_random_scores({key.task for key in base.keys}, request.anchors)
-        judgement = judge_in_rounds(
-            base, candidate, random_scores, request.margin, request.max_seeds
+        recorded = [n for side in (base, candidate) for k in side.keys for n in side.metrics_of(k)]
+        refuse_unknown_metric(request.metric, recorded)
+        yardsticks, notes = choose_yardsticks(
+            base.task_facts, candidate.task_facts, request.metric, load_own_anchors(request.anchors)
         )
+        judgement = judge_in_rounds(base, candidate, yardsticks, request.margin, request.max_seeds)
+        judgement = replace(judgement, notes=[*notes, *judgement.notes])
         used = candidate.used_files | (base.used_files if isinstance(base, TrainedSide) else set())
         judgement = with_uncovered_files(judgement, changed, used)
         speeds = []
@@ -85,7 +90,7 @@ def _check(request: RegressRequest) -> None:
         raise UsageError(f"--max-seeds must be at least {MIN_RUNS}")
     if request.out.is_file():
         raise UsageError(f"{request.out} is a file, not a folder; choose another --out")
-    load_anchors(request.anchors)  # raises if the file is missing or invalid
+    load_own_anchors(request.anchors)  # raises if the file is missing or invalid
 
 
 def _find_base(name: str) -> str | Results:

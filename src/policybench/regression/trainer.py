@@ -15,7 +15,7 @@ import json
 import os
 import sys
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event
@@ -129,4 +129,7 @@ def _describe(job: Job) -> dict[str, Any]:
         "files": [*fingerprinted_files(job.sources, job.task_code), *inputs.paths],
         # Any other cell may read something late in training that planning did not show.
         "built_in": not job.has_own_algorithm and not paths and not inputs.items,
+        # These are None unless the task is a named environment.
+        "environment": asdict(job.environment) if job.environment else None,
+        "scoring": asdict(job.context.scoring) if job.context.scoring else None,
     }

@@ -3,7 +3,7 @@
 import re
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
@@ -14,6 +14,9 @@ from policybench.files import read_toml
 from policybench.paths import BENCHMARKS
 from policybench.reproduction.claims import Claim, ClaimEntry
 from policybench.validation import Table, validate
+
+if TYPE_CHECKING:
+    from policybench.experiments.environments import NamedEnvironment
 
 Checksum = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 
@@ -28,6 +31,7 @@ class SharedDifference(Table):
 class ClaimsFile(Table):
     shared: dict[str, Any] = Field(default_factory=dict)  # keys that every claim starts with
     differences: tuple[SharedDifference, ...] = ()
+    environments: dict[str, Any] = Field(default_factory=dict)  # as in a suite
     claims: Annotated[dict[str, dict[str, Any]], Field(min_length=1)]
     # The SHA-256 of each curve file: by "owner/repository/commit/folder", then by its path there.
     checksums: dict[str, dict[str, Checksum]] = Field(default_factory=dict)
@@ -45,11 +49,12 @@ def load_claims(file: Path | None = None) -> list[Claim]:
 
 def _read(path: Path) -> list[Claim]:
     file = validate(ClaimsFile, read_toml(path), str(path))
+    environments = _read_environments(file, path)
     claims = []
     for name, table in file.claims.items():
         entry = validate(ClaimEntry, file.shared | table, f"{path}: claim {name!r}")
         try:
-            claims.append(_resolve(name, entry, file, path.parent))
+            claims.append(_resolve(name, entry, file, path.parent, environments.get(entry.task)))
         except UsageError as error:
             raise UsageError(f"{path}: claim {name!r}: {error}") from None
     # A mistyped algorithm would silently keep a difference out of the report.
@@ -60,15 +65,53 @@ def _read(path: Path) -> list[Claim]:
                 raise UsageError(
                     f"{path}: differences: {unknown('algorithm', algorithm, algorithms)}"
                 )
+    # A table without an id changes the task of that name, so a mistyped one would change nothing.
+    tasks = [claim.entry.task for claim in claims]
+    for name, table in file.environments.items():
+        if "id" not in table and name not in tasks:
+            raise UsageError(f"{path}: {unknown('task in environments', name, tasks)}")
     return claims
 
 
-def _resolve(name: str, entry: ClaimEntry, file: ClaimsFile, folder: Path) -> Claim:
+def _read_environments(file: ClaimsFile, path: Path) -> "dict[str, NamedEnvironment]":
+    if not file.environments:
+        return {}
+    # Imported here because it needs PyTorch, which other claims can be listed without.
+    from policybench.experiments.environments import Environments
+
+    tables = validate(Environments, file.environments, f"{path}: environments")
+    return {name: table.named(name) for name, table in tables.items()}
+
+
+def _check_metric(entry: ClaimEntry, environment: "NamedEnvironment") -> None:
+    scoring = environment.scoring
+    if scoring.metric != "return" and entry.metric == "training":
+        raise UsageError(
+            f"{entry.task} is scored by {scoring.metric}, which only evaluations record; "
+            'use metric = "evaluation"'
+        )
+    if scoring.metric in scoring.lower_is_better:
+        raise UsageError(
+            f"{entry.task} is scored by {scoring.metric}, of which lower is better, and a claim "
+            "needs a metric of which higher is better"
+        )
+
+
+def _resolve(
+    name: str,
+    entry: ClaimEntry,
+    file: ClaimsFile,
+    folder: Path,
+    environment: "NamedEnvironment | None",
+) -> Claim:
     """Look up what an entry refers to. Its paths are relative to `folder`."""
     if not re.fullmatch(r"\w[\w.-]*", name):
         raise UsageError("an id may hold only letters, digits, '_', '.' and '-'")
     algorithm = resolve_algorithm(entry.algorithm, folder)
-    settings = _preset_settings(entry, Path(algorithm).stem, folder) | entry.settings
+    if environment:
+        _check_metric(entry, environment)
+    plain_id = environment.definition.id if environment else None
+    settings = _preset_settings(entry, Path(algorithm).stem, folder, plain_id) | entry.settings
     shared = [each.text for each in file.differences if entry.algorithm in each.algorithms]
     pinned_curves = _pinned_curves(entry, file)
     own_curves = folder / entry.curves if entry.curves and not pinned_curves else None
@@ -82,16 +125,19 @@ def _resolve(name: str, entry: ClaimEntry, file: ClaimsFile, folder: Path) -> Cl
         differences=(*shared, *entry.differences),
         pinned_curves=pinned_curves,
         own_curves=own_curves,
+        environment=environment,
     )
 
 
-def _preset_settings(entry: ClaimEntry, algorithm_name: str, folder: Path) -> dict[str, Any]:
+def _preset_settings(
+    entry: ClaimEntry, algorithm_name: str, folder: Path, plain_id: str | None
+) -> dict[str, Any]:
     if not entry.preset:
         return {}
     preset = load_preset(entry.preset, folder).settings
     if algorithm_name not in preset:
         raise UsageError(f"the preset {entry.preset} has no settings for {algorithm_name}")
-    return settings_for([preset], [algorithm_name], entry.task)
+    return settings_for([preset], [algorithm_name], entry.task, plain_id)
 
 
 def _pinned_curves(entry: ClaimEntry, file: ClaimsFile) -> dict[str, str]:

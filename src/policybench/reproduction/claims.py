@@ -4,12 +4,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from policybench.errors import UsageError, unknown
 from policybench.validation import Count, Table
+
+if TYPE_CHECKING:  # that module needs PyTorch, which `reproduce --list` should not wait for
+    from policybench.experiments.environments import NamedEnvironment
+    from policybench.training.simulators.definitions import TaskDefinition
 
 DEFAULT_EVALUATIONS = 10
 SeedCount = Annotated[int, Field(ge=2, le=1000)]  # one seed has no spread to test with
@@ -73,6 +77,16 @@ class Claim:
     differences: tuple[str, ...]  # those that its file lists for its algorithm, then its own
     pinned_curves: dict[str, str]  # a checksum for each "owner/repository/commit/path"
     own_curves: Path | None  # a file beside the claims, which needs no checksum
+    environment: "NamedEnvironment | None" = None  # if its file defines the task
+
+    @property
+    def definition(self) -> "TaskDefinition | None":
+        return self.environment.definition if self.environment else None
+
+    @property
+    def column(self) -> str:
+        """The column of the evaluations that the published score is a value of."""
+        return self.environment.scoring.metric if self.environment else "return"
 
     @property
     def evaluation_settings(self) -> dict[str, Any]:
@@ -103,6 +117,8 @@ class Claim:
         if entry.metric == "training":
             return f"mean of the last {entry.last} training episodes"
         episodes = f"{entry.eval_episodes} episodes, {entry.eval_actions} actions"
+        if self.column != "return":
+            episodes = f"{self.column} in {episodes}"
         if entry.last in (None, 1):
             return f"last evaluation ({episodes})"
         return f"mean of the last {entry.last} evaluations, {entry.eval_every:,} apart ({episodes})"

@@ -34,8 +34,8 @@ def published_curve(claim: Claim) -> MeanCurve | None:
         raise UsageError(f"cannot read the curves of {claim.id}: {error}") from None
 
 
-def mean_curve(runs: Sequence[RunResult]) -> MeanCurve:
-    tables = [pd.DataFrame(run.curve, columns=CURVE_COLUMNS) for run in runs]
+def mean_curve(runs: Sequence[RunResult], metric: str) -> MeanCurve:
+    tables = [pd.DataFrame(run.curve_of(metric), columns=CURVE_COLUMNS) for run in runs]
     return _across_seeds([table.set_index("step")["return"] for table in tables])
 
 
@@ -84,7 +84,7 @@ def _read_score_tables(files: Sequence[Path], claim: Claim) -> MeanCurve:
     task, tasks = claim.entry.published.task, [run.task for run in runs]
     if task not in tasks:
         raise unknown("task", task, tasks)
-    return mean_curve([run for run in runs if run.task == task])
+    return mean_curve([run for run in runs if run.task == task], claim.column)
 
 
 def _series_name(claim: Claim, present: list[str]) -> str:

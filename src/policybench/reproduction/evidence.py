@@ -55,7 +55,7 @@ def _with_training_curve(run: RunResult, folder: Path, claim: Claim) -> RunResul
     assert run.provenance is not None
     context = replace(run.provenance.context, metric=claim.metric_description)
     provenance = replace(run.provenance, context=context)
-    return replace(run, curve=curve, returns="training", provenance=provenance)
+    return replace(run, curve=curve, extras={}, returns="training", provenance=provenance)
 
 
 def training_curve(end_steps: Floats, returns: Floats, entry: ClaimEntry) -> Floats:

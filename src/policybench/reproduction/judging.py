@@ -1,18 +1,21 @@
 """Gives a claim its verdict, after checking that the runs are complete and are what it asks for."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from policybench.analysis.results import STEP, name_seeds
+from policybench.analysis.task_facts import TaskFacts, distinct_definitions
 from policybench.experiments import sources
 from policybench.experiments.changes import InputCheck, changed_experiment
 from policybench.experiments.loading import config_values, load_algorithm, make_config
 from policybench.experiments.task_checks import check_task
-from policybench.reproduction.claims import Claim, ClaimEntry
+from policybench.reproduction.claims import Claim
 from policybench.reproduction.verdicts import ClaimVerdict, ScoreComparison, compare_scores
 from policybench.storage.records import Provenance, RunRecord, Status
-from policybench.storage.run_results import CURVE_COLUMNS, RunResult
+from policybench.storage.run_results import RunResult
 
 
 @dataclass(frozen=True)
@@ -61,10 +64,13 @@ def judge(claim: Claim, stored: Sequence[RunResult]) -> ClaimJudgement:
         failed = any(run.status == Status.FAILED for run in runs)
         return ClaimJudgement(claim, reason="; ".join(reasons), failed=failed)
 
-    scores = [_score(run, entry) for run in runs]
+    scores = [_score(run, claim) for run in runs]
+    if lacking := [run.seed for run, score in zip(runs, scores, strict=True) if math.isnan(score)]:
+        return ClaimJudgement(claim, reason=f"{claim.column} is unknown in {name_seeds(lacking)}")
     provenance = runs[0].provenance  # all the runs are of one experiment, so any of them will do
     assert provenance is not None
-    changes = changed_experiment(provenance, claim.algorithm, check_task(entry.task).code, {})
+    task_code = check_task(entry.task, claim.definition).code
+    changes = changed_experiment(provenance, claim.algorithm, task_code, {})
     check = InputCheck()
     for run in runs:
         if isinstance(run.provenance, RunRecord):  # saved tables do not list a run's inputs
@@ -73,12 +79,13 @@ def judge(claim: Claim, stored: Sequence[RunResult]) -> ClaimJudgement:
     return ClaimJudgement(claim, runs, scores, compare_scores(scores, entry.published), stale=stale)
 
 
-def _score(run: RunResult, entry: ClaimEntry) -> float:
-    returns = run.curve[:, CURVE_COLUMNS.index("return")]
-    if entry.metric == "training":
-        return float(returns[-1])  # each point of a training curve is already a mean of episodes
-    evaluations = entry.last or 1
-    return float(returns[-evaluations:].mean())
+def _score(run: RunResult, claim: Claim) -> float:
+    """It is NaN if a value that it needs is unknown."""
+    values = run.values_of(claim.column)[run.curve[:, STEP] > 0]
+    if claim.entry.metric == "training":
+        return float(values[-1])  # each point of a training curve is already a mean of episodes
+    evaluations = claim.entry.last or 1
+    return float(values[-evaluations:].mean())
 
 
 def _mismatches(run: RunResult, claim: Claim, config: dict[str, Any]) -> list[str]:
@@ -93,6 +100,9 @@ def _mismatches(run: RunResult, claim: Claim, config: dict[str, Any]) -> list[st
     names = [name for name, value in wanted.items() if getattr(record, name) != value]
     if Path(record.algorithm).name != Path(claim.algorithm).name:
         names.append("algorithm")
+    both = [TaskFacts.of(record), TaskFacts(claim.definition)]
+    if record.task == entry.task and len(distinct_definitions(entry.task, both)) > 1:
+        names.append("environment")
     averaging = claim.metric_description if entry.metric == "training" else None
     if run.status == Status.COMPLETE and record.context.metric != averaging:
         names.append("metric")

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from policybench.experiments.jobs import RETURN
 from policybench.reporting import style
 from policybench.reporting.escaping import for_figure
 from policybench.reproduction.curves import MeanCurve, mean_curve
@@ -32,7 +33,8 @@ def overlay(judgements: Sequence[ClaimJudgement], curves: Mapping[str, MeanCurve
             axes = figure.add_subplot(rows, columns, number)
             _draw_claim(axes, judgement, curves[judgement.claim.id])
         figure.supxlabel("Environment steps", fontsize="medium")
-        figure.supylabel("Return", fontsize="medium")
+        has_only_returns = all(each.claim.column == RETURN for each in judgements)
+        figure.supylabel("Return" if has_only_returns else "Score", fontsize="medium")
         handles = [
             Line2D([], [], color=OURS, marker="o", label="ours"),
             Line2D([], [], color=THEIRS, marker="s", linestyle="--", label="published"),
@@ -47,11 +49,13 @@ def _draw_claim(axes: Axes, judgement: ClaimJudgement, their_curve: MeanCurve | 
     assert ours is not None
     if their_curve is not None:
         _draw_band(axes, their_curve, THEIRS, "--")
-    _draw_band(axes, mean_curve(judgement.runs), OURS, "-")
+    _draw_band(axes, mean_curve(judgement.runs, judgement.claim.column), OURS, "-")
     # The two scores are drawn a little to the right of the last step, so that neither is hidden.
     axes.errorbar(1.04 * entry.steps, ours.mean, ours.spread, color=OURS, marker="o")
     axes.errorbar(1.09 * entry.steps, theirs.mean, theirs.spread, color=THEIRS, marker="s")
     axes.set_title(for_figure(judgement.claim.id), fontsize=6, pad=3)
+    if judgement.claim.column != RETURN:
+        axes.set_ylabel(for_figure(judgement.claim.column), fontsize=6.5)
 
     is_short = falls_short(judgement)
     is_flagged = is_short or judgement.verdict == ClaimVerdict.BELOW

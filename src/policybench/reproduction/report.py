@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from policybench.analysis.task_facts import describe_definition
 from policybench.reporting.page import Page
 from policybench.reproduction.claims import Claim, rough
 from policybench.reproduction.curves import MeanCurve
@@ -93,6 +94,8 @@ def _details(judgement: ClaimJudgement) -> Iterator[str]:
         f"{Path(claim.algorithm).stem}{preset} on {entry.task} for {entry.steps:,} steps, against "
         f"{entry.source} on {entry.published.task}. Score: {claim.metric_description}."
     )
+    if claim.definition:
+        yield f"The task {entry.task} is {describe_definition(claim.definition)}."
     if judgement.runs:
         scores = ", ".join(format_score(score, entry.published.mean) for score in judgement.scores)
         yield f"Seeds 0 to {entry.seeds - 1}: {scores}."

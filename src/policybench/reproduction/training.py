@@ -35,6 +35,7 @@ def _plan_claim(claim: Claim, claims_file: Path | None) -> list[Job]:
         label=claim.id,
         suite="reproduce",
         context=Context(command=command),
+        environment=claim.environment,
         **claim.evaluation_settings,
     )
 

@@ -7,7 +7,7 @@ evaluation. Returns keep their full precision, so that equal runs can be recogni
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +18,16 @@ from pydantic import TypeAdapter
 from policybench.errors import UsageError
 from policybench.files import without_paths, write_together
 from policybench.storage.records import Provenance, Status, as_json
-from policybench.storage.run_results import CURVE_COLUMNS, NO_CURVE, Floats, RunResult
+from policybench.storage.run_results import CURVE_COLUMNS, Floats, RunResult
 
-FORMAT = 2
+FORMAT = 3
+# Format 3 only adds named environments, which an earlier reader would take for the plain tasks of
+# the same names. A baseline that has none is written in the format that such a reader knows.
+FORMAT_WITHOUT_ENVIRONMENTS = 2
 INDEX = "baseline.json"
 SCORES = "scores.csv"
-SCORE_COLUMNS = ["experiment", "seed", *CURVE_COLUMNS]
+SCORE_COLUMNS = ["experiment", "seed", *CURVE_COLUMNS]  # any extra metrics follow these
+CHECKED_COLUMNS = ["experiment", "seed", "step", "return"]
 # The fields of `Provenance` that are the same for every seed of an experiment. The rest of a run's
 # record, such as an error message, could be private and is not stored.
 SHARED_KEYS = [each.name for each in fields(Provenance) if each.name not in ("seed", "timing")]
@@ -43,17 +47,28 @@ def write_baseline(
     """
     _refuse_other_files(folder)
     experiments: dict[str, dict[str, Any]] = {}
+    runs = sorted(runs, key=lambda run: run.key)
+    extra_names = list(dict.fromkeys(name for run in runs for name in run.extras))
     rows = []
-    for run in sorted(runs, key=lambda run: run.key):
+    for run in runs:
         shared = _experiment_entry(run)
         new = {"experiment": len(experiments), **shared, "runs": []}
         experiment = experiments.setdefault(json.dumps(shared, sort_keys=True), new)
         experiment["runs"].append(_run_entry(run))
-        curve = run.curve if run.status == Status.COMPLETE else NO_CURVE
-        rows += [(experiment["experiment"], run.seed, *point) for point in curve.tolist()]
-    scores = pd.DataFrame(rows, columns=SCORE_COLUMNS).astype({"step": int})
-    index = _index_text(_checksum(scores), notes, list(experiments.values()))
-    table = scores.to_csv(index=False, lineterminator="\n")
+        if run.status == Status.COMPLETE:
+            points = np.column_stack([run.curve, *map(run.values_of, extra_names)])
+            rows += [(experiment["experiment"], run.seed, *point) for point in points.tolist()]
+    whole = pd.DataFrame(rows, columns=[*SCORE_COLUMNS, *extra_names])
+    scores, extras = _split_off_extras(whole)
+    has_environments = any(run.provenance and run.provenance.environment for run in runs)
+    head: dict[str, Any] = {
+        "format": FORMAT if has_environments else FORMAT_WITHOUT_ENVIRONMENTS,
+        "checksum": _checksum(scores[CHECKED_COLUMNS]),
+    }
+    if extra_names:
+        head |= {"extras": extra_names, "extras_checksum": _checksum(extras)}
+    index = _index_text(head | {"notes": list(notes)}, list(experiments.values()))
+    table = whole.astype({"step": int}).to_csv(index=False, lineterminator="\n")
     folder.mkdir(parents=True, exist_ok=True)
     write_together(folder, {INDEX: index, SCORES: table, **(beside or {})})
 
@@ -62,9 +77,16 @@ def read_baseline(folder: Path) -> tuple[list[RunResult], list[str]]:
     """The runs of a baseline, and the notes that were stored with them."""
     try:
         index = _read_index(folder)
-        scores = pd.read_csv(folder / SCORES, float_precision="round_trip")[SCORE_COLUMNS]
-        if _checksum(scores) != index["checksum"]:
+        scores, extras = _split_off_extras(
+            pd.read_csv(folder / SCORES, float_precision="round_trip")
+        )
+        if _checksum(scores[CHECKED_COLUMNS]) != index["checksum"]:
             raise ValueError
+        columns = {}
+        if "extras" in index:
+            if _checksum(extras) != index["extras_checksum"]:
+                raise ValueError
+            columns = dict(zip(index["extras"], extras.to_numpy(dtype=float).T, strict=True))
         rows_of = scores.groupby(["experiment", "seed"]).indices
         curves = scores[CURVE_COLUMNS].to_numpy(dtype=float)
         runs = []
@@ -72,13 +94,19 @@ def read_baseline(folder: Path) -> tuple[list[RunResult], list[str]]:
             for entry in experiment["runs"]:
                 rows = rows_of.get((experiment["experiment"], entry["seed"]), [])
                 current = _from_format_1(entry) if index["format"] == 1 else entry
-                runs.append(_run_result(experiment, current, curves[rows]))
+                own = {name: values[rows] for name, values in columns.items()}
+                runs.append(replace(_run_result(experiment, current, curves[rows]), extras=own))
         return runs, list(index["notes"])
     except (OSError, ValueError, KeyError, TypeError):
         raise UsageError(
             f"the baseline in {folder} is damaged or was edited; "
             f"restore {INDEX} and {SCORES}, or write it again with `policybench baseline`"
         ) from None
+
+
+def _split_off_extras(table: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The fixed columns and the rest. They go by position, as a metric may be named experiment."""
+    return table.iloc[:, : len(SCORE_COLUMNS)], table.iloc[:, len(SCORE_COLUMNS) :]
 
 
 def _experiment_entry(run: RunResult) -> dict[str, Any]:
@@ -100,13 +128,11 @@ def _run_entry(run: RunResult) -> dict[str, Any]:
     return entry
 
 
-def _index_text(checksum: str, notes: Sequence[str], experiments: list[dict[str, Any]]) -> str:
+def _index_text(head: Mapping[str, Any], experiments: list[dict[str, Any]]) -> str:
     """JSON with one experiment on each line, so that a diff shows which of them changed."""
     lines = [
         "{",
-        f'"format": {FORMAT},',
-        f'"checksum": "{checksum}",',
-        f'"notes": {json.dumps(list(notes))},',
+        *(f'"{key}": {json.dumps(value)},' for key, value in head.items()),
         '"experiments": [',
         ",\n".join(json.dumps(experiment) for experiment in experiments),
         "]}",
@@ -167,8 +193,9 @@ def _refuse_other_files(folder: Path) -> None:
             ) from None
 
 
-def _checksum(scores: pd.DataFrame) -> str:
+def _checksum(numbers: pd.DataFrame) -> str:
     """A hash of the numbers and not of the file, because git may change its line endings."""
-    values = np.asarray(scores[["experiment", "seed", "step", "return"]], dtype="<f8")
-    values = values + 0.0  # turns -0.0 into 0.0
+    values = np.asarray(numbers, dtype="<f8")
+    # This turns -0.0 into 0.0, and every kind of NaN into the same one.
+    values = np.where(np.isnan(values), np.nan, values + 0.0)
     return hashlib.sha256(values.tobytes()).hexdigest()[:16]

@@ -65,7 +65,8 @@ def _values_at_each_evaluation(results: Results, folder: Path) -> pd.DataFrame:
     stored = folder / VALUES_FILE
     try:
         measured = _read_values_file(stored) if stored.exists() else _read_run_folders(folder)
-        values = results.scores[[*KEY_COLUMNS, "return"]].merge(
+        trained = results.scores[results.scores["step"] > 0]  # no critic is measured at step 0
+        values = trained[[*KEY_COLUMNS, "return"]].merge(
             measured[KEY_COLUMNS + VALUE_COLUMNS], how="left", validate="one_to_one"
         )
         numbers = values[VALUE_COLUMNS].to_numpy(dtype=float)

@@ -5,15 +5,19 @@ run again, it suggests the same trials and finds their runs already complete.
 """
 
 import dataclasses
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import optuna
 
+from policybench.analysis.metrics import Metric
 from policybench.analysis.reading import read_results
+from policybench.analysis.results import SCORE, name_seeds
 from policybench.errors import TrainingError, UsageError
-from policybench.experiments.jobs import Context, Job, TuningBudget
+from policybench.experiments.jobs import RETURN, Context, Job, TuningBudget
 from policybench.experiments.loading import (
     config_values,
     load_algorithm,
@@ -24,26 +28,30 @@ from policybench.experiments.presets import settings_for
 from policybench.experiments.search_spaces import Search, default_space
 from policybench.experiments.suites import Suite, SuiteEntry
 from policybench.storage.run_folders import folder_of
+from policybench.storage.run_results import after_start
 
 TUNING_SEED_OFFSET = 1_000_000  # more than the runs that a suite may have
 
 
 class FinishedTrial(NamedTuple):
     final_score: float  # the mean over its seeds
-    curve_mean: float
+    curve_mean: float  # without the score at step 0
     settings: dict[str, Any]
 
 
 class CellSearch:
     """The trials of one algorithm on one task. The first is its settings as they stand."""
 
-    def __init__(self, suite: Suite, entry: SuiteEntry, jobs: list[Job], trials: int) -> None:
-        self.jobs = jobs
+    def __init__(
+        self, suite: Suite, entry: SuiteEntry, jobs: list[Job], metric: Metric, trials: int
+    ) -> None:
+        self.jobs, self.metric = jobs, metric
         self.label, self.task = entry.label, jobs[0].task
         with surroundings_kept():
             self._module = load_algorithm(jobs[0].sources)
         self._space = self._space_of(suite, entry)
         sampler = optuna.samplers.TPESampler(seed=0, n_startup_trials=max(3, trials // 3))
+        # The study is told each score times the metric's sign, so it always maximises.
         self._study = optuna.create_study(direction="maximize", sampler=sampler)
         self.finished: list[FinishedTrial] = []
 
@@ -71,29 +79,41 @@ class CellSearch:
         }
         settings = first.settings | self._chosen
         config = config_values(make_config(self._module, settings, self.label))
-        changes: dict[str, Any] = {"settings": settings, "config": config, "context": Context()}
+        context = Context(scoring=first.context.scoring)
+        changes: dict[str, Any] = {"settings": settings, "config": config, "context": context}
         label = f"{self.label} trial {number}"
         self._running = [dataclasses.replace(job, label=label, **changes) for job in self.jobs]
         return self._running
 
     def record(self, results: Path, failed: list[Job]) -> None:
-        """A trial with a failed run cannot win, and still counts against the budget."""
-        if any(job in failed for job in self._running):
-            if self._trial:
-                self._study.tell(self._trial, -float("inf"))
-            return
-        scores = read_results([folder_of(job, results) for job in self._running]).scores
-        final = float(scores.loc[scores["step"] == scores["step"].max(), "return"].mean())
-        self.finished.append(FinishedTrial(final, float(scores["return"].mean()), self._chosen))
+        """A trial with a failed or unscored run cannot win, and still counts against the budget."""
+        has_failed = any(job in failed for job in self._running)
+        trial = None if has_failed else self._read_trial(results)
+        if trial:
+            self.finished.append(trial)
         if self._trial:
-            self._study.tell(self._trial, final)
+            value = self.metric.sign * trial.final_score if trial else -float("inf")
+            self._study.tell(self._trial, value)
+
+    def _read_trial(self, results: Path) -> FinishedTrial | None:
+        name = self.metric.name
+        runs = read_results([folder_of(job, results) for job in self._running]).as_runs()
+        if lacking := [run.seed for run in runs if run.final(name) is None]:
+            trial = f"{self._running[0].label} on {self.task}"
+            logging.warning("%s cannot win: %s ended without %s", trial, name_seeds(lacking), name)
+            return None
+        curves = [after_start(run.curve_of(name))[:, SCORE] for run in runs]
+        final = float(np.mean([curve[-1] for curve in curves]))
+        return FinishedTrial(final, float(np.concatenate(curves).mean()), self._chosen)
 
     @property
     def best(self) -> FinishedTrial:
-        """The trial with the highest final score. The mean of the curve breaks a tie."""
+        """The trial with the best final score. The mean of the curve breaks a tie."""
         if not self.finished:
-            raise TrainingError(f"every trial of {self.label} on {self.task} failed")
-        return max(self.finished, key=lambda trial: (trial.final_score, trial.curve_mean))
+            cause = "" if self.metric.name == RETURN else f" or ended without {self.metric.name}"
+            raise TrainingError(f"every trial of {self.label} on {self.task} failed{cause}")
+        sign = self.metric.sign
+        return max(self.finished, key=lambda t: (sign * t.final_score, sign * t.curve_mean))
 
 
 def for_tuning(suite: Suite) -> Suite:
@@ -110,6 +130,7 @@ def search(
     suite: Suite,
     entries: list[SuiteEntry],
     jobs: list[Job],
+    metrics: Mapping[str, Metric],
     trials: int,
     results: Path,
     run: Callable[[list[Job]], list[Job]],
@@ -121,7 +142,8 @@ def search(
         cells.setdefault((job.label, job.task), []).append(job)
     by_label = {entry.label: entry for entry in entries}
     searches = [
-        CellSearch(suite, by_label[label], own, trials) for (label, _), own in cells.items()
+        CellSearch(suite, by_label[label], own, metrics[task], trials)
+        for (label, task), own in cells.items()
     ]
     for number in range(trials):
         failed = run([job for cell in searches for job in cell.next_jobs(number)])

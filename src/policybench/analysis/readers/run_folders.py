@@ -1,28 +1,45 @@
 """Reads the run folders that `train` and `bench` write."""
 
+import os
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
+from policybench.analysis.results import CPU_SECONDS
+from policybench.analysis.task_facts import TaskFacts
 from policybench.experiments.changes import InputCheck, in_brief
-from policybench.storage.records import RunRecord, Status
-from policybench.storage.run_folders import find_runs
-from policybench.storage.run_results import NO_CURVE, Floats, RunResult
+from policybench.experiments.jobs import RETURN
+from policybench.storage.live_progress import read_progress
+from policybench.storage.longer_runs import describe_hidden, hidden_longer_runs
+from policybench.storage.records import RECORD, RunRecord, Status, read_record
+from policybench.storage.run_folders import StoredRun, find_runs
+from policybench.storage.run_results import Floats, RunResult, untimed_curve
+from policybench.storage.run_tables import read_rows
+
+LISTING_ATTEMPTS = 5
+
+Rows = list[dict[str, float]]  # those of evaluations.csv, without their empty cells
 
 
 def read_run_folders(folder: Path) -> tuple[list[RunResult], list[str]]:
-    """The runs at any depth that are not superseded, and notes on damaged and stale ones."""
+    """The runs at any depth that are not superseded, and notes on damaged, stale and hidden ones.
+
+    Other processes may be starting, writing and ending these runs meanwhile.
+    """
     runs, notes, check = [], [], InputCheck()
     stale: dict[str, list[str]] = {}  # the changes, by algorithm
-    for stored in find_runs(folder):
-        if stored.superseded:
-            continue
+    found = find_runs_while_training(folder)
+    for stored in (_up_to_date(each) for each in found if not each.superseded):
         if stored.record is None:
-            place = Path(folder.name) / stored.folder.relative_to(folder)
-            notes.append(f"The run in {place} is in no score: its run.json is damaged.")
+            if (stored.folder / RECORD).exists():  # otherwise the run has just been removed
+                place = Path(folder.name) / stored.folder.relative_to(folder)
+                notes.append(f"The run in {place} is in no score: its run.json is damaged.")
             continue
-        runs.append(_read_run(stored.folder, stored.record, stored.status))
-        if runs[-1].status == Status.COMPLETE and _has_cut_episodes(stored.folder):
+        rows = _evaluations_in(stored.folder)
+        runs.append(_read_run(stored, stored.record, rows))
+        has_cuts = any(row["step"] and row.get("cut_episodes") for row in rows)
+        if runs[-1].status == Status.COMPLETE and has_cuts:
             notes.append(
                 f"{stored.record.task} registers no time limit, and some evaluation episodes were "
                 f"cut at {stored.record.time_limit:,} steps. Their scores are those up to the cut."
@@ -33,20 +50,60 @@ def read_run_folders(folder: Path) -> tuple[list[RunResult], list[str]]:
         f"Stale: since runs of {name} were made, there were changes to {in_brief(stale[name])}."
         for name in sorted(stale)
     ]
-    return runs, notes
+    return runs, notes + notes_on_hidden_runs(found, folder)
 
 
-def _read_run(folder: Path, record: RunRecord, status: Status) -> RunResult:
-    curve, text = NO_CURVE, status.value
+def notes_on_hidden_runs(runs: list[StoredRun], results: Path) -> list[str]:
+    """The notes on longer runs that shorter ones hide. They show nothing of where `results` is.
+
+    Their paths start at the working directory if that holds `results`, and otherwise at its name.
+    """
+    is_outside = os.pardir in Path(os.path.relpath(results)).parts
+    start = results / os.pardir if is_outside else Path()
+    return describe_hidden(hidden_longer_runs(runs), start)
+
+
+def find_runs_while_training(folder: Path) -> list[StoredRun]:
+    """The runs in a folder. Another command may move one as it is listed, so this tries again."""
+    for _ in range(LISTING_ATTEMPTS - 1):
+        with suppress(FileNotFoundError):
+            return find_runs(folder)
+    return find_runs(folder)
+
+
+def _up_to_date(stored: StoredRun) -> StoredRun:
+    """A run that ended or started again since its record was read would look killed or damaged."""
+    if stored.status in (Status.INTERRUPTED, Status.DAMAGED):
+        return StoredRun(stored.folder, read_record(stored.folder))
+    return stored
+
+
+def _evaluations_in(folder: Path) -> Rows:
+    """It is empty if the table is not there yet, or is not a table of scores."""
+    try:
+        rows = read_rows(folder / "evaluations.csv")
+        are_scores = all(np.isfinite([row["step"], row[RETURN]]).all() for row in rows)
+    except (OSError, ValueError, KeyError):
+        return []
+    return rows if are_scores else []
+
+
+def _read_run(stored: StoredRun, record: RunRecord, rows: Rows) -> RunResult:
+    def column(name: str) -> Floats:
+        return np.array([row.get(name, np.nan) for row in rows])
+
+    status, text = stored.status, stored.status.value
+    curve = untimed_curve(column("step"), column(RETURN))
     if status == Status.COMPLETE:
-        try:
-            curve = _read_curve(folder, record)
-        except (OSError, ValueError):
+        seconds = record.timing.evaluations if record.timing else []
+        if rows and rows[-1]["step"] == record.steps and len(seconds) == len(rows):
+            curve[:, CPU_SECONDS] = np.round(seconds, 3)
+        else:
             status, text = Status.DAMAGED, "damaged, its evaluations.csv is not a table of scores"
     elif status == Status.DAMAGED:
         text += ", one of its files is missing or cut short"
     else:
-        text += f" at step {record.step:,} of {record.steps:,}"
+        text += f" at step {_step_reached(stored.folder, record):,} of {record.steps:,}"
     return RunResult(
         algorithm=record.label,
         task=record.task,
@@ -56,18 +113,12 @@ def _read_run(folder: Path, record: RunRecord, status: Status) -> RunResult:
         status=status,
         status_text=text,
         provenance=record,
+        extras={name: column(name) for name in TaskFacts.of(record).info_names},
+        folder=stored.folder,
     )
 
 
-def _has_cut_episodes(folder: Path) -> bool:
-    with (folder / "evaluations.csv").open() as table:
-        return "cut_episodes" in table.readline().strip().split(",")
-
-
-def _read_curve(folder: Path, record: RunRecord) -> Floats:
-    _header, *rows = (folder / "evaluations.csv").read_text().splitlines()
-    first_two_columns = [row.split(",")[:2] for row in rows if row.strip()]
-    steps, returns = np.array(first_two_columns, dtype=float).T
-    if steps[-1] != record.steps or not np.isfinite(returns).all() or record.timing is None:
-        raise ValueError("these are not the scores of a complete run")
-    return np.column_stack([steps, returns, np.round(record.timing.evaluations, 3)])
+def _step_reached(folder: Path, record: RunRecord) -> int:
+    """The record of a run that is training, or was killed, lags behind its progress."""
+    progress = read_progress(folder) if record.status == Status.RUNNING else None
+    return max(record.step, progress.step) if progress else record.step

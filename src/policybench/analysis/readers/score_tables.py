@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,11 @@ from policybench.storage.run_results import RunResult, untimed_curve
 NAMES = ["algorithm", "task"]
 NUMBERS = ["seed", "step", "return"]
 COLUMNS = NAMES + NUMBERS
+WHOLE_NUMBERS = ("seed", "step")
+NOT_METRICS = ("", "cpu_seconds")  # pandas and R write their row numbers under an empty name
+# How tools write a value that is unknown, and a switch, in lower case.
+UNKNOWN_VALUES = ("", "na", "nan", "n/a", "#n/a", "null", "none")
+SWITCHES = {"true": "1", "false": "0"}
 SEPARATORS = ",;\t|"
 # Some locales group thousands with a space, which may be a no-break one, or with an apostrophe.
 OTHER_THOUSANDS_MARKS = " \u00a0\u202f'’"
@@ -31,7 +37,17 @@ MAX_FAULTS_SHOWN = 5
 class _Header(NamedTuple):
     separator: str
     row_number: int  # counting from 1, as a spreadsheet does
-    names: list[str]  # in lower case
+    cells: list[str]
+
+    @property
+    def names(self) -> list[str]:
+        return [cell.lower() for cell in self.cells]
+
+    @property
+    def extra_names(self) -> list[str]:
+        """The other columns that could be metrics. They keep their letter case."""
+        others = [cell for cell in self.cells if cell.lower() not in (*COLUMNS, *NOT_METRICS)]
+        return [cell for cell in others if others.count(cell) == 1]
 
 
 def read_score_table(path: Path) -> list[RunResult]:
@@ -43,13 +59,18 @@ def read_score_table(path: Path) -> list[RunResult]:
             raise UsageError(f"more than the limit of {MAX_RUNS:,} runs; keep fewer")
         table = _parse_names(cells[NAMES]).join(_parse_numbers(cells[NUMBERS], header.separator))
         _refuse_duplicates(table)
+        extras = _parse_extras(cells, header)
     except (UsageError, csv.Error) as error:
         raise UsageError(f"{path}: {error}") from None
     table = table.sort_values([*RUN_KEY, "step"])
     steps, returns = table["step"].to_numpy(), table["return"].to_numpy()
+    columns = {name: values[table.index].to_numpy(np.float64) for name, values in extras.items()}
     return [
         RunResult(
-            *key, steps=int(steps[rows].max()), curve=untimed_curve(steps[rows], returns[rows])
+            *key,
+            steps=int(steps[rows].max()),
+            curve=untimed_curve(steps[rows], returns[rows]),
+            extras={name: values[rows] for name, values in columns.items()},
         )
         for key, rows in rows_by_run(table).items()
     ]
@@ -72,14 +93,14 @@ def _numbered_rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]
 def _find_header(text: str) -> _Header:
     """Try every separator on the first rows, and take the row that names most of our columns."""
     candidates = [
-        _Header(separator, number, [cell.lower() for cell in row])
+        _Header(separator, number, row)
         for separator in SEPARATORS
         for number, row in itertools.islice(_numbered_rows(text, separator), MAX_TITLE_ROWS + 1)
     ]
     header = max(
         candidates,
         key=lambda candidate: len(set(candidate.names).intersection(COLUMNS)),
-        default=_Header(separator=",", row_number=0, names=[]),
+        default=_Header(separator=",", row_number=0, cells=[]),
     )
     if missing := [name for name in COLUMNS if name not in header.names]:
         raise UsageError(
@@ -94,8 +115,9 @@ def _find_header(text: str) -> _Header:
 
 
 def _read_cells(text: str, header: _Header) -> pd.DataFrame:
-    """The five columns as text, indexed by the row number that a spreadsheet shows."""
-    positions = [header.names.index(name) for name in COLUMNS]
+    """The columns as text, indexed by the row number that a spreadsheet shows."""
+    extra_names = header.extra_names
+    positions = [*map(header.names.index, COLUMNS), *map(header.cells.index, extra_names)]
     width = len(header.names)
     rows = {}
     for number, row in _numbered_rows(text, header.separator):
@@ -107,14 +129,15 @@ def _read_cells(text: str, header: _Header) -> pd.DataFrame:
                 f"put quotes around any value that holds {header.separator!r}"
             )
         picked = [row[position] if position < len(row) else "" for position in positions]
+        required = picked[: len(COLUMNS)]
         # The header comes again where two tables were joined end to end.
-        repeats_header = [cell.lower() for cell in picked] == COLUMNS
-        if any(picked) and not repeats_header:
+        repeats_header = [cell.lower() for cell in required] == COLUMNS
+        if any(required) and not repeats_header:
             rows[number] = picked
     if not rows:
         raise UsageError("no scores below the header")
-    cells = pd.DataFrame(list(rows.values()), index=list(rows), columns=COLUMNS)
-    _refuse_cells(cells, cells == "", "fill in or delete such rows")
+    cells = pd.DataFrame(list(rows.values()), index=list(rows), columns=[*COLUMNS, *extra_names])
+    _refuse_cells(cells[COLUMNS], cells[COLUMNS] == "", "fill in or delete such rows")
     return cells
 
 
@@ -137,7 +160,7 @@ def _parse_names(cells: pd.DataFrame) -> pd.DataFrame:
 def _parse_numbers(cells: pd.DataFrame, separator: str) -> pd.DataFrame:
     """The numbers, all read with the decimal mark that makes more of them valid."""
     numbers: pd.DataFrame = cells.apply(_parse_column, decimal=".", thousands=",")
-    has_comma = any(cells[name].str.contains(",", regex=False).any() for name in NUMBERS)
+    has_comma = any(cells[name].str.contains(",", regex=False).any() for name in cells)
     if has_comma or separator == ";":
         with_point = numbers
         with_comma: pd.DataFrame = cells.apply(_parse_column, decimal=",", thousands=".")
@@ -159,6 +182,21 @@ def _parse_numbers(cells: pd.DataFrame, separator: str) -> pd.DataFrame:
     return numbers
 
 
+def _parse_extras(cells: pd.DataFrame, header: _Header) -> "dict[str, pd.Series[float]]":
+    """The extra columns that hold numbers, with NaN for unknown values. The others are ignored."""
+    extras = {}
+    for name in header.extra_names:
+        text = cells[name].str.lower().replace(SWITCHES)
+        is_known = ~text.isin(UNKNOWN_VALUES)
+        if not is_known.any() or text[is_known].str.contains("[a-df-z]").any():  # e is an exponent
+            continue
+        # The required numbers help to tell a decimal mark from a thousands mark.
+        together = cells[NUMBERS].join(text.where(is_known, "0"))
+        with suppress(UsageError):
+            extras[name] = _parse_numbers(together, header.separator)[name].where(is_known)
+    return extras
+
+
 def _parse_column(column: "pd.Series[str]", decimal: str, thousands: str) -> "pd.Series[float]":
     """The values of a column, with NaN for each cell that is not valid in that column."""
     mark = f"[{thousands}{OTHER_THOUSANDS_MARKS}]"
@@ -170,7 +208,7 @@ def _parse_column(column: "pd.Series[str]", decimal: str, thousands: str) -> "pd
 
     text = column.where(is_number, "nan").str.replace(mark, "", regex=True)
     values = text.str.replace(decimal, ".").str.replace("−", "-").astype(float)
-    if column.name == "return":
+    if column.name not in WHOLE_NUMBERS:
         return values.where(np.isfinite(values))
     return values.where(values.between(0, LARGEST_EXACT_INTEGER) & (values == values.round()))
 

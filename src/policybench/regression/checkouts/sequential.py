@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from policybench.experiments.jobs import RETURN
 from policybench.regression.checkouts.sides import StoredSide, TrainedSide
 from policybench.regression.judging.cells import CellKey, PairedCell
 from policybench.regression.judging.pairing import pair
@@ -13,13 +14,14 @@ from policybench.regression.judging.verdicts import (
     SuiteJudgement,
     judge_cell,
 )
+from policybench.regression.judging.yardsticks import Yardstick
 from policybench.regression.statistics.rule import MIN_RUNS, rounds
 
 
 def judge_in_rounds(
     base: TrainedSide | StoredSide,
     candidate: TrainedSide,
-    random_scores: Mapping[str, float],
+    yardsticks: Mapping[str, Yardstick],
     margin: float,
     max_seeds: int,
 ) -> SuiteJudgement:
@@ -30,10 +32,10 @@ def judge_in_rounds(
             return []
         print(f"-- {seeds} seeds on each side; cells: {len(keys)}", file=sys.stderr)
         before, after = base.results(keys, seeds), candidate.results(keys, seeds)
-        return [pair(before, after, key, random_scores) for key in keys]
+        return [pair(before, after, key, yardsticks[key.task]) for key in keys]
 
     # First, judge the cells that need no training.
-    judgements = {each.key: each for each in _judge_without_training(base, candidate)}
+    judgements = {each.key: each for each in _judge_without_training(base, candidate, yardsticks)}
     new_keys = [key for key in candidate.keys if key not in base.keys]
     notes = [f"{key} has no base and is not judged." for key in new_keys]
     unaffected = [j for j in judgements.values() if j.verdict == RegressionVerdict.IDENTICAL]
@@ -68,15 +70,22 @@ def judge_in_rounds(
 
     if isinstance(base, StoredSide):
         notes.append("Stored results cannot be timed on this machine, so speed is not judged.")
-    return SuiteJudgement(margin, [judgements[key] for key in base.keys], notes)
+    return SuiteJudgement(margin, [judgements[key] for key in base.keys], yardsticks, notes)
 
 
 def _judge_without_training(
-    base: TrainedSide | StoredSide, candidate: TrainedSide
+    base: TrainedSide | StoredSide, candidate: TrainedSide, yardsticks: Mapping[str, Yardstick]
 ) -> Iterator[CellJudgement]:
     for key in base.keys:
+        metric = yardsticks[key.task].metric.name
         if key not in candidate.keys:
             reason = "the working tree's suite lacks it"
+            yield CellJudgement(key, RegressionVerdict.INCONCLUSIVE, reason)
+        elif metric != RETURN and metric not in candidate.metrics_of(key):
+            reason = f"the working tree's runs do not record {metric}"
+            yield CellJudgement(key, RegressionVerdict.INCONCLUSIVE, reason)
+        elif metric != RETURN and metric not in base.metrics_of(key):
+            reason = f"the base's runs do not record {metric}"
             yield CellJudgement(key, RegressionVerdict.INCONCLUSIVE, reason)
         elif base.same_experiment(key, candidate):
             yield CellJudgement(key, RegressionVerdict.IDENTICAL, "the change cannot affect it")

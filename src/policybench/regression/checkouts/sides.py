@@ -10,6 +10,7 @@ from pathlib import Path
 
 from policybench.analysis.reading import read_results
 from policybench.analysis.results import RUN_KEY, Results
+from policybench.analysis.task_facts import FactsByTask, TaskFacts, facts_by_task
 from policybench.errors import UsageError
 from policybench.experiments.changes import present_paths
 from policybench.files import write_text
@@ -18,9 +19,10 @@ from policybench.regression.checkouts.trees import SuiteSelection, Tree
 from policybench.regression.judging.cells import CellKey, PairedCell, cell_keys, side_of
 from policybench.regression.judging.verdicts import is_identical
 from policybench.storage.records import read_record
+from policybench.storage.run_tables import read_rows
 
 DEFAULT_SUITE = "regress"
-COMPARED_FILES = ("evaluations.csv", "episodes.csv", "policy.pt")
+COMPARED_FILES = ("episodes.csv", "policy.pt")
 
 
 def suite_of(stored: Results | None) -> str:
@@ -42,6 +44,14 @@ class TrainedSide:
         self._caches = dict.fromkeys(self.keys, cache)
         self.used_files: set[Path] = set()  # by their paths in the working tree
         self._note_use(tree.suite_files.union(*tree.files.values()))
+
+    @property
+    def task_facts(self) -> FactsByTask:
+        return {task: [facts] for task, facts in self.tree.tasks.items()}
+
+    def metrics_of(self, key: CellKey) -> list[str]:
+        """What the cell's runs will record besides the return."""
+        return self.tree.tasks[key.task].info_names
 
     def keep_apart_from(self, candidate: "TrainedSide") -> None:
         """Runs of one experiment can differ in what they read, so each side needs its own."""
@@ -92,13 +102,9 @@ class TrainedSide:
         return key in theirs.built_in or not may_be_read
 
     def same_runs(self, cell: PairedCell, candidate: "TrainedSide") -> bool:
-        """Whether the runs so far have equal evaluations, episodes and weights, byte for byte."""
+        """Whether the runs so far have equal evaluations, episodes and weights, bit for bit."""
         pairs = zip(self._folders[cell.key], candidate._folders[cell.key], strict=True)
-        return not cell.gaps and all(
-            filecmp.cmp(ours / name, theirs / name, shallow=False)
-            for ours, theirs in pairs
-            for name in COMPARED_FILES
-        )
+        return not cell.gaps and all(_are_equal_runs(ours, theirs) for ours, theirs in pairs)
 
 
 class StoredSide:
@@ -107,6 +113,18 @@ class StoredSide:
     def __init__(self, results: Results, selection: SuiteSelection) -> None:
         self._results = results
         self.keys = [key for key in cell_keys(results) if _is_selected(key, selection)]
+
+    @property
+    def task_facts(self) -> FactsByTask:
+        facts = facts_by_task(self._results)
+        return {key.task: facts[key.task] for key in self.keys}
+
+    def metrics_of(self, key: CellKey) -> list[str]:
+        """The metrics besides the return that the cell's runs declare, or have a value of."""
+        records = side_of(self._results, key).records
+        declared = [name for record in records for name in TaskFacts.of(record).info_names]
+        extras = self._results.extra_metrics
+        return declared or [n for n in extras if not side_of(self._results, key, n).curves.empty]
 
     def results(self, keys: Sequence[CellKey], seeds: int) -> Results:
         """The first `seeds` runs of every cell, or all of its runs where it has fewer."""
@@ -126,6 +144,17 @@ class StoredSide:
     def same_runs(self, cell: PairedCell, candidate: TrainedSide) -> bool:
         """Whether the scores are identical. A baseline keeps no episodes or weights to compare."""
         return is_identical(cell)
+
+
+def _are_equal_runs(one: Path, other: Path) -> bool:
+    """The score at step 0 is left out, since an older checkout does not record it."""
+    ours, theirs = (
+        [row for row in read_rows(folder / "evaluations.csv") if row["step"] > 0]
+        for folder in (one, other)
+    )
+    return ours == theirs and all(
+        filecmp.cmp(one / name, other / name, shallow=False) for name in COMPARED_FILES
+    )
 
 
 def _is_selected(key: CellKey, selection: SuiteSelection) -> bool:

@@ -15,6 +15,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
+from policybench.analysis.task_facts import TaskFacts
 from policybench.errors import UsageError
 from policybench.regression.checkouts import git
 from policybench.regression.checkouts.coverage import HARNESS
@@ -51,6 +54,7 @@ class Tree:
         self.files: dict[CellKey, set[Path]] = {}  # those that planning showed each cell to use
         self.suite_files: set[Path] = set()  # the suite, its presets and its algorithms
         self.built_in: set[CellKey] = set()  # the cells that run none of the user's own code
+        self.tasks: dict[str, TaskFacts] = {}
 
     def plan(self, suite: str, algorithms: Sequence[str], tasks: Sequence[str] | None) -> None:
         reply = self._ask(do="plan", suite=suite, algorithms=algorithms, tasks=tasks)
@@ -62,6 +66,9 @@ class Tree:
             self.files[key] = {Path(path).resolve() for path in cell.get("files", cell["paths"])}
             if cell.get("built_in", not cell["paths"]):
                 self.built_in.add(key)
+            # An older trainer knows no named environments, and sends neither key.
+            facts = {name: cell.get(name) for name in ("environment", "scoring")}
+            self.tasks[key.task] = TypeAdapter(TaskFacts).validate_python(facts)
         self.suite_files = set(map(Path, reply.get("suite_files", ())))
 
     def train(

@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from policybench.analysis.metrics import Metric
 from policybench.analysis.results import Results, provenances
+from policybench.experiments.jobs import RETURN
 from policybench.regression.statistics.arrays import Scores
 from policybench.storage.records import Provenance, Status
 
 FINAL_SCORE = "final score"
-CURVE_MEAN = "curve mean"  # the mean of all of a run's evaluations; slower learning lowers it
+CURVE_MEAN = "curve mean"  # the mean of a run's evaluations after step 0; it shows slow learning
 
 
 class CellKey(NamedTuple):
@@ -26,9 +28,11 @@ class CellKey(NamedTuple):
 class CellSide:
     """The baseline's or the candidate's runs in one cell."""
 
-    curves: (
-        pd.DataFrame
-    )  # returns of the complete runs: a row for each seed, a column for each step
+    # The metric's values in the complete runs: a row for each seed, and a column for each step
+    # after step 0. A run whose last evaluation lacks the metric has no row.
+    curves: pd.DataFrame
+    starts: "pd.Series[float]"  # the score at step 0 of each of those seeds that has one
+    unknown_steps: set[int]  # at which one of those seeds was evaluated, and gave no value
     runs: pd.DataFrame  # the cell's rows of `Results.runs`, whether complete or not
 
     @property
@@ -40,6 +44,12 @@ class CellSide:
     def judged_runs(self) -> int:
         """The number of runs that a verdict rests on: the complete ones and the failed ones."""
         return len(self.curves) + self.failed_runs
+
+    @property
+    def unscored_seeds(self) -> list[int]:
+        """The seeds that are complete, and yet have no final value of the metric."""
+        complete = self.runs.loc[self.runs["status"] == Status.COMPLETE, "seed"]
+        return [seed for seed in complete if seed not in self.curves.index]
 
     @property
     def records(self) -> list[Provenance]:
@@ -57,12 +67,14 @@ class PairedCell:
     key: CellKey
     baseline: CellSide
     candidate: CellSide
-    random_score: float | None  # the return of a random policy, if it is known
+    metric: Metric
+    random_score: float | None  # the score of a random policy, if it is known
     # What the evidence lacks, such as a seed that did not finish. Any gap rules out a pass.
     gaps: list[str]
     # Whether both sides have the same kind of return at the same steps. Only then can the
     # properties and methods below be used.
     comparable: bool
+    random_is_start: bool = False  # whether the baseline's score at step 0 stands in for random
 
     @property
     def measures(self) -> list[str]:
@@ -71,15 +83,19 @@ class PairedCell:
         return [FINAL_SCORE] if evaluations == 1 else [FINAL_SCORE, CURVE_MEAN]
 
     @property
-    def return_without_gain(self) -> float:
-        """The random score. Where that is unknown, the lowest return on either side stands in."""
+    def score_without_gain(self) -> float:
+        """The random score. Where that is unknown, the worst score on either side stands in."""
         if self.random_score is not None:
             return self.random_score
-        return float(pd.concat([self.baseline.curves, self.candidate.curves]).to_numpy().min())
+        scores = pd.concat([self.baseline.curves, self.candidate.curves]).to_numpy(float)
+        return float(scores.min() if self.metric.better == "higher" else scores.max())
 
     def gains(self, side: CellSide) -> Scores:
-        """One side's gains over a random policy, in the shape (measures, runs)."""
-        complete = side.curves.to_numpy(float) - self.return_without_gain
+        """One side's gains over a random policy, in the shape (measures, runs).
+
+        A higher gain is better, whichever way the metric runs.
+        """
+        complete = self.metric.sign * (side.curves.to_numpy(float) - self.score_without_gain)
         # A failed run gained nothing. Leaving it out would make its side look better than it is.
         failed = np.zeros((side.failed_runs, complete.shape[1]))
         curves = np.vstack([complete, failed])
@@ -93,9 +109,17 @@ def cell_keys(results: Results) -> list[CellKey]:
     return list(dict.fromkeys(every_run))
 
 
-def side_of(results: Results, key: CellKey) -> CellSide:
+def side_of(results: Results, key: CellKey, metric: str = RETURN) -> CellSide:
     def rows_of_cell(table: pd.DataFrame) -> pd.DataFrame:
         return table[(table["algorithm"] == key.algorithm) & (table["task"] == key.task)]
 
-    curves = rows_of_cell(results.scores).pivot(index="seed", columns="step", values="return")
-    return CellSide(curves, rows_of_cell(results.runs))
+    scores = rows_of_cell(results.scores).reindex(columns=["seed", "step", metric])
+    last_rows = scores.drop_duplicates("seed", keep="last")
+    scores = scores[scores["seed"].isin(last_rows.dropna()["seed"])]
+    unknown_steps = set(scores.loc[scores[metric].isna(), "step"])
+    scores = scores.dropna()
+    # A score table may give its final scores at step 0. Any other score there is the untrained one.
+    is_start = (scores["step"] == 0) & ~scores.index.isin(last_rows.index)
+    curves = scores[~is_start].pivot(index="seed", columns="step", values=metric)
+    starts = scores[is_start].set_index("seed")[metric]
+    return CellSide(curves, starts, unknown_steps, rows_of_cell(results.runs))

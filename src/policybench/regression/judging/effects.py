@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from policybench.analysis.metrics import Metric
 from policybench.regression.judging.cells import PairedCell
 from policybench.regression.statistics.arrays import Scores
 from policybench.regression.statistics.bounds import optimistic_means, pessimistic_means
@@ -29,11 +30,11 @@ class Effect:
     """How one measure has changed in one cell."""
 
     measure: str
-    baseline: float  # the mean return
+    baseline: float  # the mean of the metric
     candidate: float
-    change: ChangeEstimate  # in units of return
-    # The change as a share of the baseline's gain. It is None unless the task's random score is
-    # known and the baseline is clearly better than that.
+    change: ChangeEstimate  # the candidate minus the baseline, in the metric's units
+    # That change as a share of the baseline's gain, with the same sign. It is None unless the
+    # task's random score is known and the baseline is clearly better than that.
     share: ChangeEstimate | None
 
 
@@ -42,16 +43,28 @@ def effects(cell: PairedCell, margin: float) -> list[Effect]:
     by_measure = zip(
         cell.measures, cell.gains(cell.baseline), cell.gains(cell.candidate), strict=True
     )
-    return [
-        Effect(
+    sign, found = cell.metric.sign, []
+    for measure, baseline, candidate in by_measure:
+        share = None if cell.random_score is None else _share(baseline, candidate, margin)
+        effect = Effect(
             measure,
-            baseline=float(baseline.mean()) + cell.return_without_gain,
-            candidate=float(candidate.mean()) + cell.return_without_gain,
-            change=_change(baseline, candidate, margin),
-            share=None if cell.random_score is None else _share(baseline, candidate, margin),
+            baseline=cell.score_without_gain + sign * float(baseline.mean()),
+            candidate=cell.score_without_gain + sign * float(candidate.mean()),
+            change=_as_change_of(cell.metric, _change(baseline, candidate, margin)),
+            share=_as_change_of(cell.metric, share) if share else None,
         )
-        for measure, baseline, candidate in by_measure
-    ]
+        found.append(effect)
+    return found
+
+
+def _as_change_of(metric: Metric, gain: ChangeEstimate) -> ChangeEstimate:
+    """A change in gain as a change in the metric, which falls with it if lower is better."""
+    if metric.better == "higher":
+        return gain
+    estimate = 0.0 - gain.estimate  # a plain minus would turn no change into -0.0
+    if gain.low is None or gain.high is None:
+        return ChangeEstimate(estimate)
+    return ChangeEstimate(estimate, low=-gain.high, high=-gain.low)
 
 
 def _change(baseline: Scores, candidate: Scores, margin: float) -> ChangeEstimate:

@@ -6,10 +6,12 @@ from enum import StrEnum
 
 import numpy as np
 
+from policybench.analysis.metrics import Metric
 from policybench.analysis.results import Results
 from policybench.regression.judging.cells import CellKey, PairedCell, cell_keys
 from policybench.regression.judging.effects import Effect, effects
 from policybench.regression.judging.pairing import pair
+from policybench.regression.judging.yardsticks import Yardstick
 from policybench.regression.statistics.rule import MIN_RUNS, Rule
 from policybench.regression.statistics.sample_size import SEED_COUNTS, seeds_needed
 
@@ -41,9 +43,13 @@ class CellJudgement:
 class SuiteJudgement:
     margin: float
     judgements: list[CellJudgement]
+    yardsticks: Mapping[str, Yardstick]  # by task
     notes: list[str] = field(default_factory=list)
     # Changed files that could matter, and that no cell uses. Any of them rules out a pass.
     uncovered_files: list[str] = field(default_factory=list)
+
+    def metric_of(self, judgement: CellJudgement) -> Metric:
+        return self.yardsticks[judgement.key.task].metric
 
     @property
     def verdict(self) -> RegressionVerdict:
@@ -65,11 +71,11 @@ class SuiteJudgement:
 
 
 def judge_results(
-    baseline: Results, candidate: Results, random_scores: Mapping[str, float], margin: float
+    baseline: Results, candidate: Results, yardsticks: Mapping[str, Yardstick], margin: float
 ) -> SuiteJudgement:
     """Judge every cell of the baseline, with the seeds that the two sides have."""
     keys = cell_keys(baseline)
-    cells = [pair(baseline, candidate, key, random_scores) for key in keys]
+    cells = [pair(baseline, candidate, key, yardsticks[key.task]) for key in keys]
     identical = {cell.key for cell in cells if is_identical(cell)}
     judgements = [
         CellJudgement(cell.key, RegressionVerdict.IDENTICAL, "equal seed for seed", cell)
@@ -81,7 +87,7 @@ def judge_results(
     notes = [f"{key} has no baseline and is not judged." for key in new_keys]
     notes += [f"Baseline: {note}" for note in baseline.notes]
     notes += [f"Candidate: {note}" for note in candidate.notes]
-    return SuiteJudgement(margin, judgements, notes)
+    return SuiteJudgement(margin, judgements, yardsticks, notes)
 
 
 def is_identical(cell: PairedCell) -> bool:
@@ -121,17 +127,22 @@ def judge_cell(cell: PairedCell, rule: Rule, tested_cells: int) -> CellJudgement
             return replace(inconclusive, verdict=RegressionVerdict.PASS)
         if decision.regressed.item():
             [alarms] = rule.alarms(baseline, candidate, tested_cells)
-            lower = [name for name, alarm in zip(cell.measures, alarms, strict=True) if alarm]
-            reason = "; ".join([f"lower {' and '.join(lower)}", *cell.gaps])
+            worse = [name for name, alarm in zip(cell.measures, alarms, strict=True) if alarm]
+            direction = "lower" if cell.metric.better == "higher" else "higher"
+            of_metric = "" if cell.metric.is_usual else f" of {cell.metric}"
+            reason = "; ".join([f"{direction} {' and '.join(worse)}{of_metric}", *cell.gaps])
             return replace(inconclusive, verdict=RegressionVerdict.REGRESSED, reason=reason)
 
     if cell.gaps:
         return inconclusive
     if cell.random_score is None:
         reason = "a pass needs the task's random score; give it in a file with --anchors"
+        if not cell.metric.is_usual:
+            reason += f', in an entry with metric = "{cell.metric.name}"'
         return replace(inconclusive, reason=reason)
     if any(effect.share is None for effect in inconclusive.effects):
-        reason = "the baseline is not clearly better than a random policy; train it for longer"
+        rival = "its untrained policy" if cell.random_is_start else "a random policy"
+        reason = f"the baseline is not clearly better than {rival}; train it for longer"
         return replace(inconclusive, reason=reason)
     needed = seeds_needed(
         cell.gains(cell.baseline), cell.gains(cell.candidate), rule.margin, tested_cells

@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from policybench.regression.judging.cells import CellSide
 from policybench.regression.judging.verdicts import CellJudgement
 from policybench.reporting import style
 from policybench.reporting.escaping import for_figure
@@ -36,19 +37,23 @@ def draw_curves(judgements: Sequence[CellJudgement]) -> Figure:
 
 def _draw_cell(axes: Axes, judgement: CellJudgement) -> None:
     title = for_figure(f"{judgement.key}\n{judgement.verdict}")
-    axes.set(title=title, xlabel="Steps", ylabel="Return")
+    axes.set(title=title, xlabel="Steps")
     axes.xaxis.set_major_formatter(style.short_numbers())
     if cell := judgement.cell:
-        _draw_side(axes, cell.candidate.curves, CANDIDATE)
-        _draw_side(axes, cell.baseline.curves, BASELINE)
+        axes.set_ylabel(for_figure(cell.metric.axis_label))
+        _draw_side(axes, cell.candidate, CANDIDATE)
+        _draw_side(axes, cell.baseline, BASELINE)
         if cell.random_score is not None:
             axes.axhline(cell.random_score, linewidth=0.8, **RANDOM)
 
 
-def _draw_side(axes: Axes, curves: pd.DataFrame, line: style.Style) -> None:
+def _draw_side(axes: Axes, side: CellSide, line: style.Style) -> None:
     """Draw each run as a thin line, and their mean as a thick one with a marker at its end."""
+    curves = side.curves
     if curves.empty:
         return
+    if curves.index.isin(side.starts.index).all():
+        curves = pd.concat([side.starts[curves.index].rename(0), curves], axis=1)
     marker = "." if len(curves.columns) == 1 else ""  # a line through one point is invisible
     runs = curves.head(MAX_DRAWN_RUNS).T
     axes.plot(runs, color=line["color"], marker=marker, linewidth=0.5, alpha=0.25)

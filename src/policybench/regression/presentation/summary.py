@@ -1,7 +1,7 @@
 """The headline, table and remarks that the terminal, summary.md and the page all show."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -12,7 +12,7 @@ from policybench.regression.checkouts.speed import SpeedComparison
 from policybench.regression.judging.effects import Effect
 from policybench.regression.judging.verdicts import CellJudgement, RegressionVerdict, SuiteJudgement
 
-CELL_COLUMNS = ["algorithm", "task", "verdict", "seeds"]
+CELL_COLUMNS = ["algorithm", "task", "metric", "verdict", "seeds"]
 EFFECT_COLUMNS = ["measure", "baseline", "candidate", "change"]
 
 
@@ -25,24 +25,19 @@ class VerdictSummary:
 
 
 def summarize(suite: SuiteJudgement, speeds: Sequence[SpeedComparison]) -> VerdictSummary:
-    caption = (
-        "The change in the mean return is given with a 90% interval. It is a percentage of the "
-        "baseline's gain over a random policy, or in units of return where that gain is unknown or "
-        f"not clearly positive. The margin is {suite.margin * 100:g}%."
-    )
     reasons = [
         f"{each.key}: {each.reason}."
         for each in suite.judgements
         if each.verdict in (RegressionVerdict.INCONCLUSIVE, RegressionVerdict.REGRESSED)
     ]
-    remarks = [*reasons, *map(_describe_speed, speeds), *suite.notes]
+    remarks = [*reasons, *_stand_ins(suite), *map(_describe_speed, speeds), *suite.notes]
     if suite.uncovered_files:
         remarks.append(
             f"No cell of the suite uses these changed files: {in_brief(suite.uncovered_files)}. "
             "Choose a suite that uses them with --suite. If a file cannot affect training, add "
             f"the line `FILE -{ATTRIBUTE}` to .gitattributes."
         )
-    return VerdictSummary(_headline(suite, speeds), _table(suite), caption, remarks)
+    return VerdictSummary(_headline(suite, speeds), _table(suite), _caption(suite), remarks)
 
 
 def seed_counts(judgement: CellJudgement) -> dict[str, int]:
@@ -52,6 +47,31 @@ def seed_counts(judgement: CellJudgement) -> dict[str, int]:
         "baseline": cell.baseline.judged_runs if cell else 0,
         "candidate": cell.candidate.judged_runs if cell else 0,
     }
+
+
+def _has_only_returns(suite: SuiteJudgement) -> bool:
+    return all(suite.metric_of(each).is_usual for each in suite.judgements)
+
+
+def _caption(suite: SuiteJudgement) -> str:
+    mean, units = ("return", "return") if _has_only_returns(suite) else ("score", "the metric")
+    caption = (
+        f"The change in the mean {mean} is given with a 90% interval. It is a percentage of the "
+        f"baseline's gain over a random policy, or in units of {units} where that gain is unknown "
+        f"or not clearly positive. The margin is {suite.margin * 100:g}%."
+    )
+    if any(suite.metric_of(each).better == "lower" for each in suite.judgements):
+        caption += " Where lower is better, a positive change is a change for the worse."
+    return caption
+
+
+def _stand_ins(suite: SuiteJudgement) -> Iterator[str]:
+    for each in suite.judgements:
+        if each.effects and (cell := each.cell) and cell.random_is_start:
+            yield (
+                f"{cell.key} has no anchor for {cell.metric.name}, so its gains are measured from "
+                f"{cell.random_score:.5g}, the baseline's mean score at step 0."
+            )
 
 
 def _headline(suite: SuiteJudgement, speeds: Sequence[SpeedComparison]) -> str:
@@ -77,6 +97,7 @@ def _table(suite: SuiteJudgement) -> pd.DataFrame:
         about_cell = {
             "algorithm": judgement.key.algorithm,
             "task": judgement.key.task,
+            "metric": str(suite.metric_of(judgement)),
             "verdict": judgement.verdict.value,
             "seeds": "{baseline} v {candidate}".format(**seed_counts(judgement)),
         }
@@ -84,7 +105,8 @@ def _table(suite: SuiteJudgement) -> pd.DataFrame:
         first, *others = [_describe_effect(effect) for effect in judgement.effects] or no_effects
         rows.append(about_cell | first)
         rows += [dict.fromkeys(CELL_COLUMNS, "") | other for other in others]
-    return pd.DataFrame(rows, columns=[*CELL_COLUMNS, *EFFECT_COLUMNS])
+    table = pd.DataFrame(rows, columns=[*CELL_COLUMNS, *EFFECT_COLUMNS])
+    return table.drop(columns="metric") if _has_only_returns(suite) else table
 
 
 def _describe_effect(effect: Effect) -> dict[str, str]:

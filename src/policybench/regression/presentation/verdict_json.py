@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+from policybench.analysis.metrics import Metric
 from policybench.regression.checkouts.speed import SpeedComparison
 from policybench.regression.judging.verdicts import CellJudgement, SuiteJudgement
 from policybench.regression.presentation.summary import seed_counts
@@ -18,7 +19,7 @@ def verdict_json(suite: SuiteJudgement, speeds: Sequence[SpeedComparison]) -> st
         "verdict": suite.verdict,
         "margin": suite.margin,
         "seeds_needed": suite.seeds_needed,
-        "cells": [_cell_record(judgement) for judgement in suite.judgements],
+        "cells": [_cell_record(each, suite.metric_of(each)) for each in suite.judgements],
         "slowdown": any(speed.slowdown for speed in speeds) if speeds else None,
         "speeds": [asdict(speed) for speed in speeds],
         "uncovered_files": suite.uncovered_files,
@@ -27,7 +28,7 @@ def verdict_json(suite: SuiteJudgement, speeds: Sequence[SpeedComparison]) -> st
     return json.dumps(record, indent=1, allow_nan=False)
 
 
-def _cell_record(judgement: CellJudgement) -> dict[str, Any]:
+def _cell_record(judgement: CellJudgement, metric: Metric) -> dict[str, Any]:
     return {
         "algorithm": judgement.key.algorithm,
         "task": judgement.key.task,
@@ -37,4 +38,7 @@ def _cell_record(judgement: CellJudgement) -> dict[str, Any]:
         "seeds_needed": judgement.seeds_needed,
         "random": judgement.cell.random_score if judgement.cell else None,
         "effects": [asdict(effect) for effect in judgement.effects],
+        "metric": metric.name,
+        "better": metric.better,
+        "random_is_start": bool(judgement.cell and judgement.cell.random_is_start),
     }

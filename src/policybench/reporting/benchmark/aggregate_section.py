@@ -20,7 +20,7 @@ from policybench.storage.run_results import Floats
 
 MAX_PAIRS_AS_BARS = 6  # more pairs of algorithms are shown as a matrix
 PROFILE_POINTS = 121
-SUMMARY_COLUMNS = ["algorithm", "metric", *Estimate._fields, "runs", "tasks"]
+SUMMARY_COLUMNS = ["algorithm", "metric", *Estimate._fields, "runs", "tasks", "scored_by"]
 
 
 def add_aggregates(page: Page, study: Study, styles: Mapping[str, Style]) -> pd.DataFrame:
@@ -35,22 +35,23 @@ def add_aggregates(page: Page, study: Study, styles: Mapping[str, Style]) -> pd.
         scores = {name: study.scores(name, group.tasks) for name in group.algorithms}
         aggregates = {name: bootstrap.aggregates(scores[name]) for name in scores}
         file_name = "aggregates" if is_main else f"aggregates-{number}"
-        _add_metrics(page, group, scores, aggregates, styles, file_name)
+        _add_metrics(page, [*map(study.label, group.tasks)], scores, aggregates, styles, file_name)
         if is_main:
             _add_profiles(page, scores, styles)
             _add_efficiency(page, study, group, styles)
             _add_improvement(page, scores, styles)
+        scored_by = " ".join(study.metrics[task].name for task in group.tasks)
         for name, metrics in aggregates.items():
             runs = sum(len(task) for task in scores[name])
             for metric, estimate in metrics.items():
-                row = [name, metric, *estimate, runs, " ".join(group.tasks)]
+                row = [name, metric, *estimate, runs, " ".join(group.tasks), scored_by]
                 summary.setdefault((name, metric), row)
     return pd.DataFrame(list(summary.values()), columns=SUMMARY_COLUMNS)
 
 
 def _add_metrics(
     page: Page,
-    group: AggregateGroup,
+    task_labels: list[str],
     scores: Mapping[str, ScoresByTask],
     aggregates: tables.Aggregates,
     styles: Mapping[str, Style],
@@ -69,7 +70,7 @@ def _add_metrics(
     )
     page.figure(figure, file_name, figure_caption)
     table_caption = (
-        f"Normalised final scores on {', '.join(group.tasks)}, with 95% intervals where there are "
+        f"Normalised final scores on {', '.join(task_labels)}, with 95% intervals where there are "
         "enough seeds. 0 is a random policy and 1 the reference score."
     )
     page.table(tables.aggregate_table(aggregates), table_caption, file_name)
@@ -96,7 +97,7 @@ def _add_profiles(
     figure = curve_figure(
         curves, styles, "Performance profiles", "Normalised score τ", "Share of runs above τ"
     )
-    caption = "The share of runs that end above each score. A higher curve is better."
+    caption = "The share of runs that end above each normalised score. A higher curve is better."
     page.figure(figure, "profiles", caption + panel_hint(curves))
 
 
@@ -133,8 +134,8 @@ def _add_improvement(
         return
     both_ways = pairs | {(y, x): _complement(estimate) for (x, y), estimate in pairs.items()}
     caption = (
-        "The probability that a run of one algorithm ends above a run of the other, on a task "
-        "picked at random. A tie counts as half."
+        "The probability that a run of one algorithm ends better than a run of the other, on a "
+        "task picked at random. A tie counts as half."
     )
     if len(pairs) <= MAX_PAIRS_AS_BARS:
         figure = interval_figure(

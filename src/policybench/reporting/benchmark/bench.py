@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from policybench.analysis.anchors import load_anchors
+from policybench.analysis.anchors import load_own_anchors
 from policybench.errors import UsageError
 from policybench.experiments.planning import SuiteOptions, plan_suite
 from policybench.experiments.suites import Suite, load_suite, select_entries
@@ -11,8 +11,6 @@ from policybench.files import relative_if_inside, safe_name
 from policybench.reporting.benchmark.limits import refuse_too_large
 from policybench.running.messages import Execution
 from policybench.running.runner import Backend, run_jobs
-from policybench.storage.records import RECORD
-from policybench.storage.run_folders import folder_of
 
 
 @dataclass(frozen=True)
@@ -30,7 +28,7 @@ def bench(
     request: BenchRequest, workers: int | None, execution: Execution, backend: Backend
 ) -> int:
     """Train the suite and report on it. Returns the exit code, which is 1 if any run failed."""
-    suite, anchors = load_suite(request.suite, request.presets), load_anchors(request.anchors)
+    suite, anchors = load_suite(request.suite, request.presets), load_own_anchors(request.anchors)
     results = request.results or Path("results/runs", safe_name(suite.name))
     out = request.out or Path("reports/local", safe_name(suite.name))
     for folder in (results, out):
@@ -43,13 +41,11 @@ def bench(
 
     if request.report and len(failed) < len(jobs):
         # Imported here so that training does not wait for the plotting libraries.
-        from policybench.analysis.reading import read_results
+        from policybench.reporting.benchmark.planned_runs import read_planned_runs
         from policybench.reporting.benchmark.report import write_report
         from policybench.reporting.benchmark.summary import print_summary
 
-        # The results folder may also hold other seeds, other tasks, and runs of older code.
-        folders = [folder_of(job, results) for job in jobs]
-        planned = read_results([folder for folder in folders if (folder / RECORD).exists()])
+        planned = read_planned_runs(jobs, results)
         print_summary(write_report(planned, out, f"The {suite.name} suite", anchors))
     return 1 if failed else 0
 

@@ -20,7 +20,8 @@ def refuse_too_large(algorithms: int, tasks: int, remedy: str) -> None:
 
 
 def refuse_unreportable(results: "Results") -> None:
-    if results.scores.empty:
+    """Without a complete run, a report needs a run folder whose progress or logs it can show."""
+    if results.scores.empty and results.runs["folder"].isna().all():
         raise UsageError(f"no run is complete, so there is nothing to report. {results.notes[0]}")
     algorithms, tasks = results.runs["algorithm"].nunique(), results.runs["task"].nunique()
     refuse_too_large(algorithms, tasks, remedy="report on fewer at a time")

@@ -10,6 +10,7 @@ from policybench.analysis.bootstrap import RESAMPLES
 from policybench.analysis.caveats import by_value
 from policybench.analysis.results import provenances
 from policybench.analysis.study import Study
+from policybench.analysis.task_facts import distinct_definitions, facts_by_task
 from policybench.experiments.jobs import TuningBudget
 from policybench.files import without_paths
 from policybench.reporting.benchmark import tables
@@ -46,9 +47,13 @@ def add_methods(page: Page, study: Study) -> None:
 
 
 def methods_paragraph(study: Study) -> str:
+    if not study.cells:
+        return " ".join(["No run has a final score.", *_environments(study)])
     records = provenances(study.results.complete_runs())
     sentences = [
         *_design(study),
+        *_environments(study),
+        *_saved_policies(records),
         *_provenance(study, records),
         *_tuning(study, records),
         *_statistics(study),
@@ -75,6 +80,27 @@ def _design(study: Study) -> Iterator[str]:
     runs = len(study.results.runs)
     if unfinished := runs - len(study.results.complete_runs()):
         yield f"Of {runs} runs, {unfinished} did not finish and are left out of all scores."
+    if study.unscored:
+        yield f"Of {runs} runs, {len(study.unscored)} lack their task's metric and are left out."
+
+
+def _environments(study: Study) -> Iterator[str]:
+    for task, facts in sorted(facts_by_task(study.results).items()):
+        if any(each.environment for each in facts):
+            definitions = distinct_definitions(task, facts)
+            yield f"The task {task} is {', or in other runs '.join(definitions)}."
+    if not study.has_only_returns:
+        metrics = {task: str(metric) for task, metric in study.metrics.items()}
+        yield f"The score is {by_value(metrics)}."
+
+
+def _saved_policies(records: NamedRecords) -> Iterator[str]:
+    starts = {(name, run.task, run.start_from) for name, run in records if run.start_from}
+    for name, task, digest in sorted(starts):
+        yield (
+            f"All seeds of {name} on {task} start from one saved policy (digest {digest}), whose "
+            "training is not counted in the budget."
+        )
 
 
 def _provenance(study: Study, records: NamedRecords) -> Iterator[str]:

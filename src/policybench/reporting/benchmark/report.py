@@ -3,14 +3,19 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from policybench.analysis.anchors import Anchor, load_anchors
+from policybench.analysis.anchors import Anchor
 from policybench.analysis.caveats import caveats
+from policybench.analysis.diagnosis.findings import diagnose
+from policybench.analysis.diagnosis.logs import logs_of
+from policybench.analysis.metrics import MetricChoice, choose_scales, unused_anchor_notes
 from policybench.analysis.results import Results
 from policybench.analysis.study import Study
+from policybench.analysis.task_facts import facts_by_task
 from policybench.reporting import style
 from policybench.reporting.benchmark import tables
 from policybench.reporting.benchmark.aggregate_section import add_aggregates
 from policybench.reporting.benchmark.limits import refuse_unreportable
+from policybench.reporting.benchmark.logs_section import add_logged_metrics
 from policybench.reporting.benchmark.methods_section import add_methods
 from policybench.reporting.benchmark.short_names import with_short_names
 from policybench.reporting.benchmark.summary import ReportSummary
@@ -25,25 +30,44 @@ def write_report(
     out: Path,
     title: str = "Benchmark report",
     anchors: Mapping[str, Anchor] | None = None,
+    choice: MetricChoice | None = None,
 ) -> ReportSummary:
+    """`anchors` are the user's own, which win over those of a task and over the built-in ones."""
     refuse_unreportable(results)
-    results, anchors = with_short_names(results, anchors or load_anchors())
-    study = Study(results, anchors, style.in_order(results.runs["algorithm"]))
+    results, own_anchors = with_short_names(results, anchors or {})
+    facts = facts_by_task(results)
+    scales = choose_scales(facts, choice or MetricChoice(), own_anchors)
+    study = Study(
+        results,
+        anchors={task: scale.anchor for task, scale in scales.items() if scale.anchor},
+        order=style.in_order(results.runs["algorithm"]),
+        metrics={task: scale.metric for task, scale in scales.items()},
+    )
     styles = style.styles(study.algorithms)
-    finals, notes = tables.final_table(study), caveats(study)
+    finals, caption = tables.final_table(study), tables.final_caption(study)
+    notes = [*unused_anchor_notes(study.metrics, own_anchors), *caveats(study)]
+    logs = logs_of(study.runs)
+    # Whether a run is healthy does not depend on the metric that this report was asked for.
+    own_scales = choose_scales(facts, MetricChoice(), own_anchors)
+    findings = [str(finding) for finding in diagnose(logs, own_scales)]
+
     page = Page(title)
+    if findings:
+        page.heading("What looks wrong")
+        page.bullets(findings)
     if notes:
         page.heading("Read first")
         page.bullets(notes)
     page.heading("Final scores")
-    page.table(finals, tables.FINAL_CAPTION, "final-scores")
+    page.table(finals, caption, "final-scores")
     with style.theme():
         add_variants(page, study, styles)
         aggregates = add_aggregates(page, study, styles)
         for task in study.tasks:
             add_task(page, study, task, styles)
+        add_logged_metrics(page, study.algorithms, logs)
     add_methods(page, study)
     page.attach("summary.csv", as_csv(aggregates))
     page.attach("tasks.csv", as_csv(tables.final_numbers(study)))
     page.attach("runs.csv", as_csv(tables.run_numbers(study)))
-    return ReportSummary(page.write(out), finals, aggregates, notes)
+    return ReportSummary(page.write(out), caption, finals, aggregates, notes, findings)

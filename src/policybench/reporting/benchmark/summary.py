@@ -15,15 +15,17 @@ MAX_NOTES_PRINTED = 20
 @dataclass(frozen=True)
 class ReportSummary:
     page: Path
+    caption: str  # of `finals`
     finals: pd.DataFrame  # see tables.final_table
     aggregates: pd.DataFrame  # the rows of summary.csv
     notes: list[str]
+    findings: list[str]  # what looks wrong
 
 
 def print_summary(summary: ReportSummary) -> None:
     finals = summary.finals.set_index("Algorithm").rename_axis(None)
     terminal_width = shutil.get_terminal_size(fallback=(100, 24)).columns
-    print(f"{tables.FINAL_CAPTION}\n{finals.to_string(line_width=terminal_width)}\n")
+    print(f"{summary.caption}\n{finals.to_string(line_width=terminal_width)}\n")
     name_width = max(map(len, finals.index))
     iqms = summary.aggregates[summary.aggregates["metric"] == "iqm"]
     for tasks, rows in iqms.groupby("tasks", sort=False):
@@ -32,8 +34,13 @@ def print_summary(summary: ReportSummary) -> None:
             estimate = tables.with_interval(Estimate(row["estimate"], row["low"], row["high"]))
             print(f"{row['algorithm']:<{name_width}}  {estimate}")
         print()
-    for note in summary.notes[:MAX_NOTES_PRINTED]:
-        print(f"note: {note}")
-    if len(summary.notes) > MAX_NOTES_PRINTED:
-        print(f"note: the report lists {len(summary.notes) - MAX_NOTES_PRINTED} more notes.")
+    _print_some("note", summary.notes)
+    _print_some("warning", summary.findings)
     print(f"Report: {summary.page}")
+
+
+def _print_some(kind: str, lines: list[str]) -> None:
+    for line in lines[:MAX_NOTES_PRINTED]:
+        print(f"{kind}: {line}")
+    if len(lines) > MAX_NOTES_PRINTED:
+        print(f"{kind}: the report lists {len(lines) - MAX_NOTES_PRINTED} more {kind}s.")

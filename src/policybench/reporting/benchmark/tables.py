@@ -1,17 +1,17 @@
 """A report's tables: as text for people, and as numbers for CSV files."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping
 
 import pandas as pd
 
 from policybench.analysis.bootstrap import Estimate
-from policybench.analysis.results import RETURN
+from policybench.analysis.results import RUN_KEY, SCORE
 from policybench.analysis.study import Study
 from policybench.storage.records import Status
 
 MAX_SEED_COLUMNS = 10
-FINAL_CAPTION = "IQM of the final return [95% interval]"
 METRIC_TITLES = {
     "iqm": "IQM",
     "mean": "Mean",
@@ -47,11 +47,17 @@ def aggregate_table(aggregates: Aggregates) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["Algorithm", *METRIC_TITLES.values()])
 
 
+def final_caption(study: Study) -> str:
+    measure = "return" if study.has_only_returns else "value of each task's metric"
+    return f"IQM of the final {measure} [95% interval]"
+
+
 def final_table(study: Study) -> pd.DataFrame:
-    """The IQM of the final returns, with a row for each algorithm and a column for each task."""
+    """The IQM of the final scores, with a row for each algorithm and a column for each task."""
     runs = study.results.runs
     unfinished = runs[runs["status"] != Status.COMPLETE]
     unfinished_counts = unfinished.groupby(["algorithm", "task"]).size().to_dict()
+    unscored_counts = Counter((run.algorithm, run.task) for run in study.unscored)
     decimals = {task: decimals_for(study, task) for task in study.tasks}
 
     def entry(algorithm: str, task: str) -> str:
@@ -60,15 +66,18 @@ def final_table(study: Study) -> pd.DataFrame:
             text = with_interval(cell.estimates["iqm"], decimals[task])
             if math.isnan(cell.estimates["iqm"].low):
                 text += f" (runs: {_joined(cell.finals, decimals[task])})"
-        count = unfinished_counts.get((algorithm, task))
-        return f"{text}, {count} unfinished" if count else text
+        if count := unfinished_counts.get((algorithm, task)):
+            text += f", {count} unfinished"
+        if count := unscored_counts[algorithm, task]:
+            text += f", {count} without {study.metrics[task].name}"
+        return text
 
     rows = [[name, *(entry(name, task) for task in study.tasks)] for name in study.algorithms]
-    return pd.DataFrame(rows, columns=["Algorithm", *study.tasks])
+    return pd.DataFrame(rows, columns=["Algorithm", *map(study.label, study.tasks)])
 
 
 def seed_table(study: Study, task: str) -> pd.DataFrame:
-    """Every seed's final return on one task. Each seed has a column, unless there are many."""
+    """Every seed's final score on one task. Each seed has a column, unless there are many."""
     runs = study.results.runs[study.results.runs["task"] == task]
     seeds, decimals = sorted(set(runs["seed"])), decimals_for(study, task)
     rows = []
@@ -76,16 +85,20 @@ def seed_table(study: Study, task: str) -> pd.DataFrame:
         own = runs[runs["algorithm"] == name]
         if own.empty:
             continue
-        finals = dict.fromkeys(own["seed"], "unfinished")
+        finals = {
+            seed: "unknown" if status == Status.COMPLETE else "unfinished"
+            for seed, status in zip(own["seed"], own["status"], strict=True)
+        }
         row = {"Algorithm": name, "Steps": f"{own['steps'].max():,}", "IQM": "n/a", "Mean": "n/a"}
         if cell := study.cells.get((name, task)):
-            finals |= {seed: number(run[-1, RETURN], decimals) for seed, run in cell.runs.items()}
+            finals |= {seed: number(run[-1, SCORE], decimals) for seed, run in cell.runs.items()}
             for metric in ("iqm", "mean"):
                 row[METRIC_TITLES[metric]] = with_interval(cell.estimates[metric], decimals)
         if len(seeds) <= MAX_SEED_COLUMNS:
             row |= {f"Seed {seed}": finals.get(seed, "") for seed in seeds}
         else:
-            row["Seed: return"] = ", ".join(f"{seed}: {final}" for seed, final in finals.items())
+            heading = f"Seed: {study.metrics[task].name}"
+            row[heading] = ", ".join(f"{seed}: {final}" for seed, final in finals.items())
         rows.append(row)
     return pd.DataFrame(rows)
 
@@ -98,22 +111,31 @@ def final_numbers(study: Study) -> pd.DataFrame:
         for name, cell in study.cells_on(task).items()
         for metric in ("iqm", "mean")
     ]
-    return pd.DataFrame(
-        rows, columns=["algorithm", "task", "metric", *Estimate._fields, "seeds", "steps"]
-    )
+    columns = ["algorithm", "task", "metric", *Estimate._fields, "seeds", "steps"]
+    return with_task_metrics(pd.DataFrame(rows, columns=columns), study)
 
 
 def run_numbers(study: Study) -> pd.DataFrame:
     """The rows of runs.csv."""
-    runs = study.results.runs.drop(columns=["status", "provenance"])
+    runs = study.results.runs.drop(columns=["status", "provenance", "folder"])
     runs = runs.rename(columns={"status_text": "status"})
-    finals = study.results.finals().drop(columns="step").rename(columns={"return": "final_return"})
-    return runs.merge(finals, how="left")
+    finals = study.results.finals()[[*RUN_KEY, "return", "cpu_seconds"]]
+    table = runs.merge(finals.rename(columns={"return": "final_return"}), how="left")
+    scores = [run.final(study.metrics[run.task].name) for run in study.runs]
+    return with_task_metrics(table, study).assign(final_score=pd.Series(scores, dtype=float))
+
+
+def with_task_metrics(table: pd.DataFrame, study: Study) -> pd.DataFrame:
+    """A table that has the column `task`, with two more that say what each task is scored by."""
+    return table.assign(
+        scored_by=table["task"].map({task: each.name for task, each in study.metrics.items()}),
+        better=table["task"].map({task: each.better for task, each in study.metrics.items()}),
+    )
 
 
 def anchor_table(study: Study) -> pd.DataFrame:
     rows = [
-        [task, f"{anchor.random:g}", f"{anchor.reference:g}", anchor.source]
+        [study.label(task), f"{anchor.random:g}", f"{anchor.reference:g}", anchor.source]
         for task in study.tasks
         if (anchor := study.anchors.get(task))
     ]

@@ -5,21 +5,42 @@ from collections.abc import Mapping
 from policybench.analysis.study import Study
 from policybench.reporting.benchmark import tables
 from policybench.reporting.figures.curves import curve_figure, panel_hint
+from policybench.reporting.figures.unfinished import unfinished_figure
 from policybench.reporting.page import Page
 from policybench.reporting.style import Style
+from policybench.storage.run_results import Floats
 
 
 def add_task(page: Page, study: Study, task: str, styles: Mapping[str, Style]) -> None:
     page.heading(task)
-    cells = study.cells_on(task)
+    cells, metric = study.cells_on(task), study.metrics[task]
     if curves := {name: cell.curve for name, cell in cells.items() if cell.curve}:
-        figure = curve_figure(curves, styles, task, "Environment steps", "Return")
+        figure = curve_figure(curves, styles, task, "Environment steps", metric.axis_label)
         caption = "The IQM over seeds, with a 95% band, or a dot for each seed if they are too few."
         page.figure(figure, f"curves-{task}", caption + panel_hint(curves))
     if timed := {name: cell.timed_curve for name, cell in cells.items() if cell.timed_curve}:
-        figure = curve_figure(timed, styles, task, "CPU seconds of training", "Return")
+        figure = curve_figure(timed, styles, task, "CPU seconds of training", metric.axis_label)
         caption = "The same curves against the median CPU time, without start-up and evaluation."
         if untimed := [name for name in cells if name not in timed]:
             caption += f" No times are known for {', '.join(untimed)}."
         page.figure(figure, f"cpu-time-{task}", caption + panel_hint(timed))
-    page.table(tables.seed_table(study, task), f"Final returns on {task} [95% interval]")
+    _add_unfinished_runs(page, study, task, styles)
+    measure = "returns" if metric.is_usual else metric
+    page.table(tables.seed_table(study, task), f"Final {measure} on {task} [95% interval]")
+
+
+def _add_unfinished_runs(page: Page, study: Study, task: str, styles: Mapping[str, Style]) -> None:
+    runs, metric = study.in_progress_on(task), study.metrics[task]
+    curves: dict[str, list[Floats]] = {}
+    for run in sorted(runs, key=lambda run: study.algorithms.index(run.algorithm)):
+        if len(curve := run.curve_of(metric.name)):
+            curves.setdefault(run.algorithm, []).append(curve)
+    if not curves:
+        return
+    budget = max(run.steps for run in runs)
+    figure = unfinished_figure(curves, styles, f"{task}: unfinished", metric.axis_label, budget)
+    caption = (
+        "The curves so far of unfinished runs, which are running or were interrupted. They count "
+        "in no score. Each line is one seed, and the dotted line is the budget."
+    )
+    page.figure(figure, f"curves-so-far-{task}", caption)

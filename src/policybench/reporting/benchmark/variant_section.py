@@ -35,7 +35,8 @@ def add_variants(page: Page, study: Study, styles: Mapping[str, Style]) -> None:
         for task, effect in by_task.items()
     ]
     columns = ["algorithm", "base", "task", *Estimate._fields]
-    page.attach("variants.csv", as_csv(pd.DataFrame(rows, columns=columns)))
+    table = tables.with_task_metrics(pd.DataFrame(rows, columns=columns), study)
+    page.attach("variants.csv", as_csv(table))
 
 
 def _variants_with_bases(study: Study) -> list[tuple[str, str]]:
@@ -86,9 +87,15 @@ def _add_table(page: Page, study: Study, effects: Effects) -> None:
             for task in decimals
         ]
         rows.append([variant, base, *cells])
+    units = "in raw return on each task"
+    if not study.has_only_returns:
+        units = (
+            "in each task's own metric. Where lower is better, a negative change there is a gain"
+        )
     caption = (
         "The variant's final IQM minus that of its base, with a 95% interval. It is given in "
-        "normalised score over the anchored tasks that both ran, and in raw return on each task. "
+        f"normalised score over the anchored tasks that both ran, and {units}. "
         "The intervals are not adjusted for the number of comparisons."
     )
-    page.table(pd.DataFrame(rows, columns=["Variant", "Base", *decimals]), caption, "variants")
+    columns = ["Variant", "Base", NORMALISED, *map(study.label, study.tasks)]
+    page.table(pd.DataFrame(rows, columns=columns), caption, "variants")

@@ -8,12 +8,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullLocator
+from matplotlib.ticker import FixedLocator, LogLocator, NullLocator
 
 from policybench.analysis.study import BandedCurve
 from policybench.reporting.escaping import for_figure
 from policybench.reporting.figures.labels import LETTERS_PER_INCH, round_ticks, wrapped_label
 from policybench.reporting.style import COLUMN_WIDTH, GREY, PAGE_WIDTH, Style, short_numbers
+from policybench.storage.run_results import Floats
 
 MAX_CURVES_IN_ONE_PANEL = 5  # with more, the bands hide each other
 CURVES_PER_PANEL = 4  # where there are several panels
@@ -71,7 +72,7 @@ def curve_figure(
         panel_above.tick_params(labelbottom=True)
         grid[unused].remove()
     _set_scale_and_ticks(grid[0], list(curves.values()))  # the other panels share its axes
-    if grid[0].get_xscale() == "log":
+    if grid[0].get_xscale() != "linear":
         xlabel += " (log scale)"
     _add_titles(figure, title, xlabel, ylabel)
     return figure
@@ -147,17 +148,29 @@ def _add_legend_above(axes: Axes, columns: int) -> None:
 
 def _set_scale_and_ticks(axes: Axes, curves: Sequence[BandedCurve]) -> None:
     """Make x logarithmic if the shortest curve would fill at most a quarter of a linear axis."""
-    start = min(curve.x[0] for curve in curves)
+    points = np.concatenate([curve.x for curve in curves])
     ends = [curve.x[-1] for curve in curves]
-    if start > 0 and max(ends) >= 4 * min(ends):
-        axes.set_xscale("log")
-        ticks_in_decade = (1, 3) if max(ends) < 500 * start else (1,)
-        axes.xaxis.set_major_locator(LogLocator(subs=ticks_in_decade))
-        axes.xaxis.set_minor_locator(NullLocator())
+    if points.min() >= 0 and min(ends) > 0 and max(ends) >= 4 * min(ends):
+        _set_log_scale(axes, points)
     else:
         axes.xaxis.set_major_locator(round_ticks(5))
     axes.xaxis.set_major_formatter(short_numbers())
     axes.yaxis.set_major_locator(round_ticks(5))
+
+
+def _set_log_scale(axes: Axes, points: Floats) -> None:
+    """A log scale has no place for 0, so a short linear stretch leads from there to the rest."""
+    start, end = points[points > 0].min(), points.max()
+    locator = LogLocator(subs=(1, 3) if end < 500 * start else (1,))
+    if points.min() > 0:
+        axes.set_xscale("log")
+        axes.xaxis.set_major_locator(locator)
+    else:
+        axes.set_xscale("symlog", linthresh=start, linscale=0.5)
+        ticks = [tick for tick in locator.tick_values(start, end) if tick >= start]
+        axes.xaxis.set_major_locator(FixedLocator([0, *ticks]))
+        axes.set_xlim(-0.15 * start, 1.2 * end)
+    axes.xaxis.set_minor_locator(NullLocator())
 
 
 def _add_titles(figure: Figure, title: str, xlabel: str, ylabel: str) -> None:
@@ -165,4 +178,4 @@ def _add_titles(figure: Figure, title: str, xlabel: str, ylabel: str) -> None:
     figure.suptitle(for_figure(title), y=1 - 0.05 / height, fontsize=9)
     figure.supxlabel(xlabel, y=0.05 / height, fontsize="medium")
     middle = (figure.subplotpars.bottom + figure.subplotpars.top) / 2
-    figure.supylabel(ylabel, x=0.04 / width, y=middle, fontsize="medium")
+    figure.supylabel(for_figure(ylabel), x=0.04 / width, y=middle, fontsize="medium")
