@@ -58,3 +58,10 @@ def test_sample_efficiency_does_not_stretch_a_smaller_budget(tmp_path):
     assert np.array([curve.x, curve.band.estimate]) == pytest.approx(
         np.array([[0.25, 0.5], [0.2, 0.4]])
     )
+
+
+def test_seeds_with_and_without_step_0_share_a_grid(tmp_path):
+    cells = {("A", "T-v0"): [{0: 1, 5: 2, 10: 3}] * 2, ("B", "T-v0"): [{0: 1, 5: 2}, {5: 2}]}
+    study = study_of(tmp_path, cells)
+    assert study.cells["A", "T-v0"].curve.x.tolist() == [0, 5, 10]
+    assert study.cells["B", "T-v0"].has_one_grid

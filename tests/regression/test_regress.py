@@ -5,6 +5,7 @@ import shutil
 import subprocess
 
 import pytest
+from result_helpers import TOLL_MODULE, TOLL_TABLE
 
 from policybench.cli import main
 from policybench.paths import ALGORITHMS, BENCHMARKS, PACKAGE
@@ -148,3 +149,35 @@ def test_a_base_that_reads_the_working_tree_is_refused(policybench, tmp_path):
     (tmp_path / "gravity.txt").write_text("98")
     done = policybench("regress", "--suite", "own.toml", code=2, PYTHONPATH=str(tmp_path / "lib"))
     assert "the base would use the working tree's" in done.stderr
+
+
+def test_a_checkout_that_does_not_score_step_0_is_identical(policybench, repository):
+    scoreboard = repository / "src/policybench/training/scoreboard.py"
+    edit(
+        scoreboard,
+        "return step % self._eval_every == 0",
+        "return step and step % self._eval_every == 0",
+    )
+    done = policybench("regress", "--suite", "tiny.toml", "--algorithms", "vpg", "--json")
+    [cell] = json.loads(done.stdout)["cells"]
+    assert (cell["verdict"], cell["reason"]) == ("identical", "equal bit for bit")
+
+
+def test_a_metric_is_checked_before_training_and_then_judged(policybench, tmp_path):
+    suite = SUITE.replace('"a2c", "vpg", ', "").replace('["Cart', '["toll", "Cart') + TOLL_TABLE
+    (tmp_path / "toll.py").write_text(TOLL_MODULE)
+    (tmp_path / "own.toml").write_text(suite)
+    git(tmp_path, "init", "-q")
+    git(tmp_path, "add", ".")
+    git(tmp_path, "commit", "-qm", "base")
+    edit(tmp_path / "toll.py", '"cost": float(action)', '"cost": float(action) + 5')
+    edit(tmp_path / "own.toml", "scale = 2.0", "scale = 3.0")
+    options = ["regress", "--suite", "own.toml", "--max-seeds", 5, "--json", "--metric"]
+    assert "the nearest is 'cost'" in policybench(*options, "cots", code=2).stderr
+    assert not (tmp_path / "results").exists()
+    record = json.loads(policybench(*options, "cost", code=1).stdout)
+    toll, plain = record["cells"]
+    assert toll["verdict"] == "regressed" and toll["effects"][0]["candidate"] >= 50
+    assert (plain["verdict"], plain["seeds"]["candidate"]) == ("inconclusive", 0)
+    assert "do not record cost" in plain["reason"]
+    assert "define toll differently" in record["notes"][0]

@@ -40,6 +40,7 @@ def test_it_answers_the_requests_of_format_1(tmp_path):
     [[folder]] = trained["folders"]
     record = json.loads(Path(tmp_path, folder, "run.json").read_text())
     assert "vpg.py" in {Path(file).name for file in cell.pop("files")}
+    assert (cell.pop("environment"), cell.pop("scoring")) == (None, None)
     assert cell == {"key": KEY, "experiment": record["experiment"], "paths": [], "built_in": True}
     assert record["task_source"] == []  # the first release cannot read a record without it
     assert (record["seed"], record["status"]) == (2, "complete")

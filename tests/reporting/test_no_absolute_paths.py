@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -101,7 +102,12 @@ def test_a_suite_algorithm_preset_and_anchors_named_by_absolute_paths(policybenc
     text = Path("a/report.md").read_text()
     assert text.count("reinforce.py on CartPole-v1, seed 1, is in no score") == 1
     assert "since runs of reinforce.py were made" in text
-    assert files_in("a") == files_in("b")
+    # Only the runs themselves have logged metrics, which add figures and a section to the page.
+    from_runs, from_baseline = files_in("a"), files_in("b")
+    for name in from_baseline.keys() - {"index.html", "report.md", ".report-files.json"}:
+        assert from_runs[name] == from_baseline[name]
+    without_logs = re.sub("## Logged metrics.*(?=## Methods)", "", text, flags=re.DOTALL)
+    assert without_logs == Path("b/report.md").read_text() != text
 
 
 def test_rerun_still_finds_a_suite_inside_the_working_directory(policybench, tmp_path):

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from result_helpers import TOLL_MODULE, TOLL_TABLE
 
 from policybench.cli import main
 from policybench.reproduction import evidence
@@ -346,3 +347,24 @@ def test_a_score_table_beside_the_claims_needs_no_checksum(reproduce):
     assert extra_curve()["mean"].tolist() == [3]
     Path("claims.toml").write_text(f'{CLAIMS}curves = "theirs.csv"\nseries = "pop"\n')
     assert "unknown series 'pop'" in reproduce("extra", code=2)
+
+
+def test_a_claim_on_a_named_environment_is_scored_by_its_metric(policybench, tmp_path):
+    (tmp_path / "toll.py").write_text(TOLL_MODULE)
+    claims = CLAIMS.replace('task = "CartPole-v1"\nsteps', 'task = "toll"\nsteps')
+    claims = claims.partition("[claims.trained]")[0] + TOLL_TABLE + 'metric = "success"'
+
+    def run(text, *options, code):
+        (tmp_path / "claims.toml").write_text(text)
+        done = policybench("reproduce", "--claims", "claims.toml", *options, code=code)
+        return done.stdout + done.stderr
+
+    printed = run(claims, "--save", code=0)
+    saved = pd.read_csv(tmp_path / "results/reproduce/scores.csv")
+    assert f" {saved.query('step > 0')['success'].mean():.1f} ±" in printed
+    assert "Stale" not in printed
+    page = (tmp_path / "reports/local/reproduce/report.md").read_text()
+    assert "The task toll is toll:Toll-v0 with scale=2.0" in page and "(success in 2 ep" in page
+    changed = claims.replace("scale = 2.0", "scale = 3.0")
+    assert "differ from the claim in environment" in run(changed, "--from-saved", code=0)
+    assert "lower is better" in run(claims.replace('metric = "success"', 'metric = "cost"'), code=2)

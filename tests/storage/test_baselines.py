@@ -92,7 +92,7 @@ def test_every_format_still_opens(fixture):
     ("name", "old", "new", "message"),
     [
         ("scores.csv", ",96.0,", ",97.0,", "damaged or was edited"),
-        ("baseline.json", '"format": 1', '"format": 3', "upgrade policybench"),
+        ("baseline.json", '"format": 1', '"format": 4', "upgrade policybench"),
     ],
 )
 def test_an_edited_or_newer_baseline_is_refused(tmp_path, name, old, new, message):

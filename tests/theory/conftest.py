@@ -26,14 +26,16 @@ def made_up_runs(folder, biases):
     for job in plan_suite(suite, SuiteOptions(algorithms=list(biases), seeds=3, steps=30)):
         run = folder_of(job, folder)
         run.mkdir(parents=True)
-        timing = Timing(0, 0, 0, evaluations=[0.0] * 3)
+        timing = Timing(0, 0, 0, evaluations=[0.0] * 4)
         write_record(
             run, RunRecord(status=Status.COMPLETE, step=30, timing=timing, **description_of(job))
         )
         for name in OUTPUTS:
             (run / name).write_text("unused")
         estimate = -100 + biases[job.label] + job.seed - 1
-        table = {"step": [10, 20, 30], "return": -200.0, "value_estimate": [0, 0, estimate]}
+        # As in a real run, nothing is estimated at step 0.
+        estimates = [None, 0, 0, estimate]
+        table = {"step": [0, 10, 20, 30], "return": -200.0, "value_estimate": estimates}
         pd.DataFrame(table).assign(value_monte_carlo=-100.0).to_csv(
             run / "evaluations.csv", index=False
         )

@@ -2,18 +2,22 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
 
 from policybench.analysis.anchors import load_anchors
+from policybench.analysis.readers import run_folders
 from policybench.analysis.reading import load_results, read_results
 from policybench.analysis.study import Study
 from policybench.errors import UsageError
 from policybench.paths import ALGORITHMS
 from policybench.reporting.benchmark.methods_section import methods_paragraph
 from policybench.storage.baselines import write_baseline
-from policybench.storage.run_folders import mark_current
+from policybench.storage.records import Status, read_record
+from policybench.storage.run_folders import StoredRun, mark_current
 
 
 @pytest.fixture(scope="module")
@@ -85,6 +89,14 @@ def test_a_baseline_keeps_scores_notes_and_provenance_but_no_paths(copy_run, tmp
 
 def test_a_report_is_told_of_episodes_that_were_cut(copy_run):
     table = copy_run("cut") / "evaluations.csv"
-    table.write_text("step,return,cut_episodes\n100,9,\n200,500,1\n")
+    table.write_text("step,return,cut_episodes\n0,9,\n100,9,\n200,500,1\n")
     [note] = read_results([table.parent]).notes
     assert "some evaluation episodes were cut at 500 steps" in note
+
+
+def test_a_run_that_ends_or_moves_while_it_is_read_raises_no_alarm(trained, tmp_path, monkeypatch):
+    earlier = replace(read_record(trained), status=Status.RUNNING, step=0)
+    listings = [FileNotFoundError(), [StoredRun(trained, earlier), StoredRun(tmp_path / "x", None)]]
+    monkeypatch.setattr(run_folders, "find_runs", Mock(side_effect=listings))
+    [run], notes = run_folders.read_run_folders(tmp_path)
+    assert (run.status, notes) == (Status.COMPLETE, [])

@@ -1,6 +1,7 @@
 import pytest
 
 from policybench.analysis.reading import load_results
+from policybench.cli import main
 from policybench.errors import UsageError
 
 HEADER = "algorithm,task,seed,step,return\n"
@@ -74,3 +75,16 @@ def test_a_table_past_the_limit_is_refused_by_the_command(policybench, tmp_path)
         file.truncate(50_000_001)
     assert "limit of 50 MB" in policybench("report", "huge.csv", "--out", "out", code=2).stderr
     assert not (tmp_path / "out").exists()
+
+
+def test_extra_columns_of_numbers_are_kept(tmp_path):
+    (tmp_path / "t.csv").write_text(
+        ";algorithm;task;seed;step;return;Cost;won;host;experiment\n"
+        "0;A;T;0;20;1,5;1.234,5;TRUE;n1;7\n"
+        "1;A;T;0;10;2,5;NA;FALSE;n2;8\n"
+    )
+    scores = load_results(tmp_path / "t.csv")
+    assert list(scores.columns[6:]) == ["Cost", "won", "experiment"]
+    assert scores.iloc[:, 6:].fillna(-1).to_numpy().tolist() == [[-1, 0, 8], [1234.5, 1, 7]]
+    assert main(["baseline", str(tmp_path / "t.csv"), "--out", str(tmp_path / "stored")]) == 0
+    assert load_results(tmp_path / "stored").equals(scores)

@@ -10,7 +10,10 @@ from policybench.regression.checkouts.sequential import judge_in_rounds
 from policybench.regression.checkouts.sides import StoredSide, suite_of
 from policybench.regression.checkouts.trees import SuiteSelection
 from policybench.regression.judging.cells import CellKey
+from policybench.regression.judging.yardsticks import Yardstick
 from policybench.storage.run_results import RunResult, untimed_curve
+
+YARDSTICKS = dict.fromkeys("AB", Yardstick(random_score=0))
 
 
 class Scripted:
@@ -46,7 +49,7 @@ def against_stored(levels, stream=1, max_seeds=20, tasks=None):
     before = Scripted({"A": 100, "B": 100}, stream=0)
     base = StoredSide(before.results(before.keys, 40), SuiteSelection("mine", None, tasks))
     candidate = Scripted(levels, stream)
-    return judge_in_rounds(base, candidate, {"A": 0, "B": 0}, 0.2, max_seeds), candidate.asked
+    return judge_in_rounds(base, candidate, YARDSTICKS, 0.2, max_seeds), candidate.asked
 
 
 def test_a_regression_stops_the_rounds():
@@ -87,7 +90,7 @@ def test_more_seeds_are_advised_only_if_the_stored_base_has_them():
         before = Scripted({"A": 100}, stream=0)
         selection = SuiteSelection("mine", None, None)
         base = StoredSide(before.results(before.keys, stored_seeds), selection)
-        return judge_in_rounds(base, Scripted({"A": 100}, 1), {"A": 0}, 0.2, max_seeds=5)
+        return judge_in_rounds(base, Scripted({"A": 100}, 1), YARDSTICKS, 0.2, max_seeds=5)
 
     assert judged(40).seeds_needed == 15
     few = judged(5)

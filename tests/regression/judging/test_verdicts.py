@@ -7,12 +7,13 @@ from result_helpers import provenance
 
 from policybench.analysis.results import tabulate
 from policybench.regression.judging.verdicts import judge_results
+from policybench.regression.judging.yardsticks import Yardstick
 from policybench.storage.records import Status
 
 
 def judged(baseline, candidate, random=20, margin=0.2):
-    scores = {} if random is None else {TASK: random}
-    return judge_results(tabulate(baseline), tabulate(candidate), scores, margin)
+    yardsticks = {TASK: Yardstick(random_score=random)}
+    return judge_results(tabulate(baseline), tabulate(candidate), yardsticks, margin)
 
 
 def only(*arguments, **options):

@@ -15,7 +15,7 @@ from policybench.reporting.figures.small_panels import (
     small_panels,
 )
 from policybench.reporting.page import Page
-from policybench.reporting.style import BLUE, ORANGE, VERMILION
+from policybench.reporting.style import BLACK, BLUE, ORANGE
 from policybench.storage.records import Status
 
 MAX_ROWS = 12  # of one figure
@@ -36,7 +36,7 @@ def add_logged_metrics(page: Page, algorithms: Sequence[str], logs: Sequence[Run
     page.heading("Logged metrics")
     page.text(
         "Each line is one seed, from step 0 to the budget: blue if it is complete, orange if it is "
-        "unfinished, and red if it failed or is damaged. Neighbouring points are averaged. The two "
+        "unfinished, and black if it failed or is damaged. Neighbouring points are averaged. The two "
         'numbers beside a panel are the ends of its scale, which is logarithmic if it says "log". '
         f"An explained_variance below {LOWEST_EXPLAINED_VARIANCE} is drawn at that value."
     )
@@ -50,7 +50,7 @@ def _row(task: str, logs: Sequence[RunLog]) -> PanelRow:
     budget = max(log.record.steps for log in logs)
     lines = defaultdict(list)
     for log in logs:
-        colour = STATUS_COLOURS.get(log.run.status, VERMILION)
+        colour = STATUS_COLOURS.get(log.run.status, BLACK)
         for name, (steps, values) in log.metrics.items():
             floor = LOWEST_EXPLAINED_VARIANCE if name == "explained_variance" else -np.inf
             shares = np.clip(steps / budget, 0, 1)

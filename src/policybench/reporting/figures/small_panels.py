@@ -59,7 +59,7 @@ def small_panels(title: str, columns: Sequence[str], rows: Sequence[PanelRow]) -
     top = height - TITLE_HEIGHT - heading_height
     lefts = MARGIN + column_width * np.arange(len(columns))
     for left, heading in zip(lefts, headings, strict=True):
-        axes.text(left + column_width, top, for_figure(heading), ha="right", fontsize=6)
+        axes.text(left + column_width, top, for_figure(heading), ha="right", fontsize=5.5)
 
     boxes, paths, colours = [], [], []
     for number, row in enumerate(rows, start=1):
