@@ -36,7 +36,7 @@ def add_logged_metrics(page: Page, algorithms: Sequence[str], logs: Sequence[Run
     page.heading("Logged metrics")
     page.text(
         "Each line is one seed, from step 0 to the budget: blue if it is complete, orange if it is "
-        "unfinished, and black if it failed or is damaged. Neighbouring points are averaged. The two "
+        "unfinished, and black if it failed or is damaged. Nearby points are averaged. The two "
         'numbers beside a panel are the ends of its scale, which is logarithmic if it says "log". '
         f"An explained_variance below {LOWEST_EXPLAINED_VARIANCE} is drawn at that value."
     )
