@@ -64,7 +64,7 @@ def read_score_table(path: Path) -> list[RunResult]:
         raise UsageError(f"{path}: {error}") from None
     table = table.sort_values([*RUN_KEY, "step"])
     steps, returns = table["step"].to_numpy(), table["return"].to_numpy()
-    columns = {name: values[table.index].to_numpy(np.float64) for name, values in extras.items()}
+    columns = {name: np.asarray(values[table.index], float) for name, values in extras.items()}
     return [
         RunResult(
             *key,
