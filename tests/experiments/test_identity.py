@@ -48,7 +48,7 @@ def test_only_what_an_edit_affects_is_trained_again(policybench):
 
     scores = load_results("runs").set_index(["algorithm", "seed"]).sort_index()
     [current] = [r for r in find_runs(Path("runs/mine")) if not r.superseded and r.record.seed == 0]
-    assert current.folder != runs["mine", 0] and len(scores) == 8
+    assert current.folder != runs["mine", 0] and len(scores) == 12
     assert list(scores.loc["mine", 0]["return"]) == list(
         pd.read_csv(current.folder / "evaluations.csv")["return"]
     )

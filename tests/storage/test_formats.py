@@ -2,7 +2,6 @@
 
 import shutil
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
@@ -23,8 +22,7 @@ def test_format_1_opens_whole():
         [400, -1535.7697317097588],
     ]
     assert load_policy(done.folder)([0.6, 0.8, -2]) == pytest.approx([-0.00334836], rel=1e-4)
-    job = SimpleNamespace(experiment=half.record.experiment, seed=1)
-    assert checkpoints.load(half.folder, job)["run"]["iteration"] == 1
+    assert checkpoints.load(half.folder, half.record.experiment, 1)["run"]["iteration"] == 1
 
 
 def test_a_newer_format_is_refused(tmp_path):

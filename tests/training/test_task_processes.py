@@ -45,7 +45,7 @@ def test_copies_that_cannot_share_a_process_play_whole_episodes(task):
     run = train("ppo", task, 90, {"envs": 3}, eval_every=35)
     episodes = run.environments.finished_episodes()
     assert {(episode.episode_return, episode.length) for episode in episodes} == {(70, 10)}
-    assert [row["return"] for row in run.evaluations] == [70, 70, 70]
+    assert [row["return"] for row in run.evaluations] == [70, 70, 70, 70]
     assert not list(Path().iterdir())  # every copy was closed
 
 

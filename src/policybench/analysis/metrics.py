@@ -7,11 +7,10 @@ from typing import Literal
 from policybench.analysis.anchors import Anchor, load_anchors
 from policybench.analysis.task_facts import FactsByTask, TaskFacts
 from policybench.errors import UsageError, unknown
-from policybench.experiments.jobs import RETURN, Scoring
+from policybench.experiments.jobs import RETURN, SUCCESS_KEYS, Scoring
 
 Better = Literal["higher", "lower"]
 COST = "cost"  # lower is better for a column of this name, unless something says otherwise
-SUCCESS_KEYS = ("success", "is_success")
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import gymnasium
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from policybench.errors import UsageError, unknown
-from policybench.experiments.jobs import RETURN, Scoring
+from policybench.experiments.jobs import RETURN, SUCCESS_KEYS, Scoring
 from policybench.experiments.task_checks import open_task
 from policybench.files import read_toml
 from policybench.training.simulators import recipes
@@ -23,7 +23,6 @@ from policybench.training.simulators.definitions import (
 )
 from policybench.validation import Count, Table, validate
 
-SUCCESS_KEYS = ("success", "is_success")
 _TAKEN_COLUMNS = ("algorithm", "task", "seed", "step", RETURN, "cpu_seconds", "cut_episodes")
 
 

@@ -30,6 +30,7 @@ SETUP = (
 # The fields that can change a run's result. Runs that agree in them are one experiment.
 IDENTITY = (*SETUP, "config", "code", "versions", "start_from")
 RETURN = "return"  # the metric that every task has
+SUCCESS_KEYS = ("success", "is_success")  # under which `info` says that an episode has succeeded
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from policybench.files import replacing
 from policybench.storage.blocks import BLOCK_BYTES, BlockStore, StoredBlocks
 from policybench.storage.run_folders import BLOCKS, CHECKPOINT
 
-FORMAT = 2
+FORMAT = 1
 
 
 class UnusableCheckpoint(Exception):
