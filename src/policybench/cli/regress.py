@@ -20,7 +20,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="the most seeds to train on each side (default: %(default)s)",
     )
-    add("--jobs", type=count, metavar="N", help="runs at a time (default: the number of cores)")
+    add(
+        "--jobs",
+        type=count,
+        metavar="N",
+        help="runs at a time (default: as cores and memory allow)",
+    )
     add_metric_options(parser)
     add_verdict_options(parser, out=Path("reports/local/regress"))
 

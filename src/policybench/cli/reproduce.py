@@ -16,7 +16,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--no-train", action="store_true", help="only judge the runs that exist")
     add("--save", action="store_true", help="merge the complete claims into the saved tables")
     add("--from-saved", action="store_true", help="only report on the saved tables")
-    add("--jobs", type=count, metavar="N", help="runs at a time (default: the number of cores)")
+    add(
+        "--jobs",
+        type=count,
+        metavar="N",
+        help="runs at a time (default: as cores and memory allow)",
+    )
     add(
         "--results",
         type=Path,

@@ -152,16 +152,11 @@ class EnvironmentTable(Table):
             eval_kwargs=self.eval_kwargs,
             eval_wrappers=None if self.eval_wrappers is None else eval_wrappers,
         )
-        anchors = self.anchors
-        if any(each.column == self.metric and each.key in SUCCESS_KEYS for each in self.info):
-            is_a_rate = all(v.over != "sum" for v in definition.info if v.name == self.metric)
-            if is_a_rate and not anchors and self.metric not in self._lower_is_better:
-                anchors = AnchorTable(random=0, reference=1, source="a rate of success")
         scoring = Scoring(
             metric=self.metric,
             lower_is_better=self._lower_is_better,
             same_returns_as=definition.id if _keeps_the_returns(definition) else None,
-            **(anchors.model_dump() if anchors else {}),
+            **(self.anchors.model_dump() if self.anchors else {}),
         )
         return NamedEnvironment(definition, scoring)
 

@@ -164,6 +164,7 @@ class Attempt(Keeper):
         if saved is None:
             raise checkpoints.UnusableCheckpoint("the shorter run's checkpoint is missing")
         self._resume(run, saved)
+        shorter.share_blocks(self._folder)
         try:
             shorter.copy_policies(self._job, self._folder)
         except FileNotFoundError as error:

@@ -1,5 +1,6 @@
 """Finds the kept, shorter run from which a job can go on, or says why there is none."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +25,13 @@ class ShorterRun:
 
     def explain(self) -> str:
         return f"the run of {self.record.steps:,} steps cannot be extended, because {self.obstacle}"
+
+    def share_blocks(self, folder: Path) -> None:
+        """Link the checkpoint's blocks into a folder, so that they are not written again."""
+        with suppress(OSError):  # the file system may have no links
+            for block in (self.folder / run_folders.BLOCKS).iterdir():
+                (folder / run_folders.BLOCKS).mkdir(exist_ok=True)
+                (folder / run_folders.BLOCKS / block.name).hardlink_to(block)
 
     def copy_policies(self, job: Job, folder: Path) -> None:
         for step in job.keep_policies:

@@ -87,7 +87,7 @@ def run_jobs(
 def _reuse(job: Job, folder: Path, check: InputCheck) -> bool:
     """Keep a complete run whose inputs are unchanged, and return whether there is one.
 
-    Its record is updated, because its suite or the path of its algorithm may have changed.
+    Its record is updated, because its suite, its scoring or its algorithm's path may have changed.
     """
     record = read_record(folder)
     if record is None or not run_folders.is_reusable(job, folder, check):

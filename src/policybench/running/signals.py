@@ -41,8 +41,8 @@ def stop_signals_blocked() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-# A child that the algorithm forks, as for a pool, must still die of SIGTERM. Python forgets a signal
-# that comes just after a fork, so SIGTERM is held back until the child has dropped our handler.
+# A child that the algorithm forks, as for a pool, must still die of SIGTERM. Python forgets a
+# signal that comes just after a fork, so SIGTERM waits until the child has dropped our handler.
 _handlers: list[Callable[[int, object], None]] = []
 _forking = local()
 

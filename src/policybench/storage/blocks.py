@@ -4,6 +4,7 @@ A block that is already there is not written again. So a checkpoint of a replay 
 user's own, costs one pass of hashing and the writing of what is new.
 """
 
+import os
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
@@ -33,6 +34,7 @@ class BlockStore:
             if name not in self._at_first and name not in self._used:
                 with replacing(self._folder / name) as file:
                     file.write(memory)
+                _drop_from_cache(self._folder / name)
             self._used.add(name)
         return names
 
@@ -76,6 +78,13 @@ class StoredBlocks:
         for name in set(self.names):
             if _name_of((self.folder / name).read_bytes()) != name:
                 raise ValueError("a checksum does not match")
+
+
+def _drop_from_cache(path: Path) -> None:
+    """A block is seldom read again, so the system need not hold a second copy of the buffer."""
+    if hasattr(os, "posix_fadvise"):
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _name_of(content: bytes | memoryview) -> str:

@@ -83,7 +83,8 @@ def _largest_plausible_q(log: RunLog) -> float:
     horizon = 1 / (1 - gamma) if gamma < 1 else time_limit
     evaluations = np.abs(log.run.values_of(RETURN))
     # A reward counts as at least 1, the size to which a normaliser of rewards would bring it.
-    rewards = [1, *np.abs(episodes.returns) / episodes.lengths, *evaluations / time_limit]
+    actions = episodes.lengths / (record.environment.action_repeat if record.environment else 1)
+    rewards = [1, *np.abs(episodes.returns) / actions, *evaluations / time_limit]
     largest = max([max(rewards) * horizon, *np.abs(episodes.returns), *evaluations])
     reward_scale = max(1, _option(record, "reward_scale", default=1))
     return float(largest * reward_scale + _entropy_bonus(log) * horizon)
