@@ -88,17 +88,21 @@ def test_a_value_that_an_episode_lacks_is_left_empty_and_not_guessed(capsys):
     "planted",
     [
         {"id": "planted:CartPole-v1"},
+        {"id": "minigrid:CartPole-v1"},  # a known name, but the file is not that package
+        {"kwargs": {"env_id": "planted:Task-v0"}},
         {"wrappers": [{"name": "planted:Wrapper", "arguments": {}}]},
         {"eval_wrappers": [{"name": "planted:Wrapper", "arguments": {}}]},
     ],
 )
-def test_evaluate_imports_nothing_that_a_record_names_unasked(planted, arguments, capsys):
+def test_evaluate_imports_nothing_that_a_record_names(planted, arguments, capsys, monkeypatch):
     scores, _ = train(
         'id = "CartPole-v1"\nwrappers = [{name="FrameStackObservation", stack_size=2}]'
     )
     assert main(["evaluate", "run", *arguments]) == 0
     assert f"\nreturn {scores['return'].iloc[-1]}\n" in capsys.readouterr().out
-    Path("planted.py").write_text("open('imported', 'w')")
+    for name in ("planted.py", "minigrid.py"):
+        Path(name).write_text("open('imported', 'w')")
+    monkeypatch.syspath_prepend(Path.cwd())
     record = json.loads(Path("run/run.json").read_text())
     record["environment"] |= planted
     Path("run/run.json").write_text(json.dumps(record))

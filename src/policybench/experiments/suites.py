@@ -76,6 +76,13 @@ class Suite:
 
     def settings(self, entry: SuiteEntry, task: str) -> dict[str, Any]:
         layers = [*(preset.settings for preset in self.presets), self.file.settings]
+        return self._settings_in(layers, entry, task)
+
+    def own_settings(self, entry: SuiteEntry, task: str) -> dict[str, Any]:
+        """Those that the suite's file gives, which win over any preset."""
+        return self._settings_in([self.file.settings], entry, task)
+
+    def _settings_in(self, layers: list[Settings], entry: SuiteEntry, task: str) -> dict[str, Any]:
         table = self.file.environments.get(task)
         plain_id = table.id if table else None
         return settings_for(layers, [entry.like, entry.label], task, plain_id) | entry.settings

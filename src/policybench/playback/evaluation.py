@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING
 
 from policybench.errors import TrainingError, UsageError, unknown
 from policybench.playback import video
+from policybench.playback.trust import refuse_foreign_code
 from policybench.storage.records import RunRecord, read_record
 from policybench.storage.run_folders import is_complete, policy_path
-from policybench.training.simulators.definitions import TaskDefinition
-from policybench.training.simulators.packages import KNOWN_MODULES
 
 if TYPE_CHECKING:
     from policybench.storage.policy_files import SavedPolicy
@@ -44,7 +43,7 @@ def evaluate_run(folder: Path, options: PlaybackOptions) -> None:
         kept = map(str, (*record.keep_policies, record.steps))
         raise unknown("step of a saved policy", str(options.step), kept)
     if _is_own_task(record, options) and not options.trust:
-        _refuse_foreign_code(record)
+        refuse_foreign_code(record)
     if options.video:
         video.prepare(options.video)
     _play(folder, record, options)
@@ -54,27 +53,6 @@ def _is_own_task(record: RunRecord, options: PlaybackOptions) -> bool:
     """Whether the task is built from the run's record, and not from what the user has named."""
     repeats_the_name = record.environment is not None and options.task == record.task
     return options.environments is None and (options.task is None or repeats_the_name)
-
-
-def _refuse_foreign_code(record: RunRecord) -> None:
-    """A record may be a stranger's. Gymnasium and the task packages that we know are trusted."""
-    definition = record.environment or TaskDefinition(record.task)
-    if record.environment is None:
-        if set(definition.modules) - KNOWN_MODULES:
-            raise UsageError(
-                f"the run's task imports a module; if you trust it, pass --task {record.task}"
-            )
-        return
-    names = [wrapper.name for wrapper in definition.all_wrappers]
-    # Outside `gymnasium.wrappers`, a name could be any function. RecordVideo writes files.
-    foreign = [name for name in names if ":" in name or name == "RecordVideo"]
-    if ":" in definition.id and definition.modules[0] not in KNOWN_MODULES:
-        foreign.insert(0, definition.id)
-    if foreign:
-        raise UsageError(
-            f"the run's task runs {', '.join(dict.fromkeys(foreign))}; if you trust that, "
-            "pass --trust"
-        )
 
 
 def _open_scored_task(record: RunRecord, options: PlaybackOptions) -> "Task":

@@ -24,7 +24,6 @@ from policybench.experiments.loading import (
     make_config,
     surroundings_kept,
 )
-from policybench.experiments.presets import settings_for
 from policybench.experiments.search_spaces import Search, default_space
 from policybench.experiments.suites import Suite, SuiteEntry
 from policybench.storage.run_folders import folder_of
@@ -58,7 +57,7 @@ class CellSearch:
     def _space_of(self, suite: Suite, entry: SuiteEntry) -> dict[str, Search]:
         job, names = self.jobs[0], [entry.like, entry.label]
         # The suite's own settings would win over the preset that the search writes.
-        fixed = settings_for([suite.file.settings], names, self.task) | entry.settings
+        fixed = suite.own_settings(entry, self.task)
         space = {k: v for name in names for k, v in suite.file.search.get(name, {}).items()}
         if clash := space.keys() & fixed.keys() - entry.settings.keys():
             raise UsageError(f"{min(clash)} of {self.label} is in both settings and search")
