@@ -72,7 +72,7 @@ def test_results_equal_a_local_runs_though_a_worker_dies_and_another_is_refused(
             dask(tmp_path / "survivor", *worker),
             bench(tmp_path, "remote", "--scheduler", address, *tls) as runner,
         ):
-            wait_for(lambda: list(Path(tmp_path, "doomed").glob("runs/*/*/run.json")))
+            wait_for(lambda: list(Path(tmp_path, "doomed").glob("runs/*/run.json")))
             doomed.kill()
             messages = runner.communicate()[1]
             assert runner.returncode == 0, messages

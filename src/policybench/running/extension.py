@@ -44,8 +44,10 @@ class ShorterRun:
 def best_shorter_run(job: Job, folder: Path) -> ShorterRun | None:
     """The longest that the job in this folder can extend, or failing that, the longest of all."""
     places = list(folder.glob(_SHORTER_FOLDER.format("*")))
-    if folder.parent.name == job.experiment:
+    if folder.parent.name == job.experiment:  # in a results folder
         places += folder.parent.parent.glob(f"*/{folder.name}")
+    elif folder.name == f"{job.experiment}-{job.seed}":  # in the cache of a cluster's worker
+        places += folder.parent.glob(f"*-{job.seed}")
     found = [run for place in sorted(places) if (run := shorter_run_in(place, job))]
     return max(found, key=lambda run: (run.obstacle is None, run.record.steps), default=None)
 
