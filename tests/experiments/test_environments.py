@@ -131,6 +131,9 @@ def test_evaluate_imports_nothing_that_a_record_names(planted, arguments, capsys
         (LADDER + 'info = ["cost"]\nmetric = "costs"', "nearest is 'cost'"),
         (LADDER + 'info = ["cost"]\nmetric = "cost"\nanchors = {random=1, reference=2}', "less than random"),
         ('id = "Ant-v5"\ninfo = ["x_pos"]', "nearest is 'x_position'"),
+        (LADDER + 'action_repeat = 2\nwrappers = ["named_tasks:Tax"]\ninfo = ["cost"]', "sees only the last repeat"),
+        ('id = "cheetah-run"\nkwargs.task_kwargs.time_limit = 20', "max_episode_steps"),
+        ('id = "cheetah-run"\nkwargs.environment_kwargs.n_substeps = 2', "nearest is 'n_sub_steps'"),
         ('id = "cheetah_run"', "nearest is 'cheetah-run'"),
         ('id = "Pendulum-v1"\naction_repeat = 201', "less than its action_repeat"),
     ],
@@ -200,6 +203,7 @@ def test_settings_for_the_plain_id_apply_and_those_for_the_name_win():
         ({"action_repeat": 2, "wrappers": ["NormalizeObservation"]}, True),
         ({"wrappers": ["ClipReward"], "eval_wrappers": []}, True),
         ({"kwargs": {"g": 2}}, False),
+        ({"wrappers": ["MaxAndSkipObservation"]}, False),
         ({"eval_kwargs": {"g": 2}}, False),
         ({"wrappers": ["mine:RewardObservation"]}, False),
     ],
@@ -207,6 +211,35 @@ def test_settings_for_the_plain_id_apply_and_those_for_the_name_win():
 def test_built_in_anchors_fit_only_unchanged_returns(table, inherits):
     scoring = EnvironmentTable(**table).named("Pendulum-v1").scoring
     assert scoring.same_returns_as == ("Pendulum-v1" if inherits else None)
+
+
+def test_lower_is_better_for_a_cost_under_either_name():
+    info = ["cost", {"key": "error", "name": "cost2"}, {"key": "cost", "name": "harm"}]
+    assert EnvironmentTable(info=info).named("a").scoring.lower_is_better == ("cost", "harm")
+    renamed = EnvironmentTable(info=[{"key": "error", "name": "cost"}])
+    assert renamed.named("a").scoring.lower_is_better == ("cost",)
+
+
+def test_a_wrappers_own_values_count_once_for_each_action():
+    info = '[{ key = "tax", over = "sum" }, { key = "cost", over = "last" }]'
+    scores, _ = train(f'{LADDER}action_repeat = 2\nwrappers = ["named_tasks:Tax"]\ninfo = {info}')
+    assert set(zip(scores["tax"], scores["cost"], strict=True)) == {(3, 50)}
+
+
+def test_the_scale_of_observations_covers_every_step():
+    train(f"{LADDER}kwargs.rungs = 16", 20, "--set", "normalize_observations=false")
+    scale = json.loads(Path("run/run.json").read_text())["observation_scale"]
+    assert scale == pytest.approx((sum(rung**2 for rung in range(16)) / 16) ** 0.5)
+
+
+def test_evaluate_says_why_a_score_differs(caplog, monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(tmp_path)
+    shutil.copy(named_tasks.__file__, "edited.py")
+    train('id = "edited:Ladder-v0"')
+    assert main(["evaluate", "run", "--trust"]) == 0 and "recorded" not in caplog.text
+    Path("edited.py").write_text(Path("edited.py").read_text().replace("pay=1.0", "pay=2.0"))
+    assert main(["evaluate", "run", "--trust"]) == 0
+    assert "recorded 15.0; since then, there were changes to the file edited.py" in caplog.text
 
 
 def test_make_env_builds_either_variant():

@@ -39,4 +39,10 @@ class Bonus(gymnasium.RewardWrapper):
         return reward + self.amount
 
 
+class Tax(gymnasium.Wrapper):
+    def step(self, action):
+        *rest, info = self.env.step(action)
+        return *rest, info | {"cost": 10 * info["cost"], "tax": 1}
+
+
 gymnasium.register("Ladder-v0", Ladder, max_episode_steps=100)

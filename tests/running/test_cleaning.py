@@ -1,6 +1,7 @@
 """Pilots, and `policybench clean`."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from policybench.cli import main
 from policybench.paths import ALGORITHMS
 from policybench.storage import run_folders
+from policybench.storage.records import Status, write_record
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 
@@ -60,3 +62,36 @@ def test_only_our_files_of_idle_runs_inside_the_folder_are_removed(capsys):
     left = [path for path in Path("results/shared").rglob("*") if path.is_file()]
     assert sorted(str(path.relative_to("results/shared")) for path in left) == own
     assert all(run_folders.is_complete(Path(out)) for out in ("results/busy", "elsewhere"))
+
+
+def test_unfinished_work_and_what_it_rests_on_are_spared(capsys):
+    fixed_rate = ["--keep", "--set", "decay_learning_rate=false"]
+    train(200, *fixed_rate)
+    train(400, *fixed_rate)
+    [long] = [run for run in run_folders.find_runs(Path("results")) if not run.superseded]
+    write_record(long.folder, replace(long.record, status=Status.INTERRUPTED))
+    assert main(["clean", "--delete"]) == 0
+    assert budgets() == [200, 400]
+    train(100)
+    assert "hides 1 unfinished run" in capsys.readouterr().err
+    assert main(["clean", "--delete"]) == 0
+    assert budgets() == [100, 200, 400]
+
+
+def test_a_run_that_another_starts_from_is_spared(capsys):
+    train(100)
+    [first] = run_folders.find_runs(Path("results"))
+    train(100, "--start-from", str(first.folder))
+    assert main(["clean", "--delete"]) == 0
+    assert "starts from its policy" in capsys.readouterr().out and budgets() == [100, 100]
+
+
+def test_a_run_that_was_extended_in_place_is_removed(capsys):
+    for steps in (200, 400):
+        train(
+            steps, "--out", "a", "--set", "decay_learning_rate=false", *["--keep"] * (steps < 400)
+        )
+    assert main(["clean", "a", "--delete"]) == 0
+    assert not Path("a/steps-200").exists() and run_folders.is_complete(Path("a"))
+    train(400, "--out", "a", "--keep", "--set", "decay_learning_rate=false")
+    assert "it ended without --keep" in capsys.readouterr().err

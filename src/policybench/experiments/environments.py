@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 
 from policybench.errors import UsageError, unknown
 from policybench.experiments.jobs import RETURN, SUCCESS_KEYS, Scoring
-from policybench.experiments.task_checks import open_task
+from policybench.experiments.task_checks import REPEATING_WRAPPERS, open_task
 from policybench.files import read_toml
 from policybench.training.simulators import recipes
 from policybench.training.simulators.building import build_task
@@ -87,7 +87,7 @@ class InfoTable(Table):
 
     @property
     def lower_is_better(self) -> bool:
-        return self.better == "lower" if self.better else self.key == "cost"
+        return self.better == "lower" if self.better else "cost" in (self.key, self.name)
 
     def value(self) -> InfoValue:
         is_per_step = self.key == "cost" or self.key.startswith("reward_")
@@ -168,7 +168,8 @@ def _keeps_the_returns(definition: TaskDefinition) -> bool:
     """Whether the scored variant has the dynamics, rewards and episodes of its plain id."""
     scored = definition.for_evaluation()
     names = [wrapper.name for wrapper in scored.wrappers]
-    return not scored.kwargs and all(":" not in n and n.endswith("Observation") for n in names)
+    only_observe = all(":" not in name and name.endswith("Observation") for name in names)
+    return not scored.kwargs and only_observe and REPEATING_WRAPPERS.isdisjoint(names)
 
 
 def environment_of(task: str, tables: Mapping[str, EnvironmentTable]) -> NamedEnvironment | None:

@@ -20,14 +20,16 @@ def check_info(task: Task) -> None:
         seen = _keys_seen(task, {value.key for value in values}) if values else {}
     except TrainingError:
         return  # the run will fail in the same way, with a traceback in its log
+    except UsageError as error:
+        raise UsageError(f"{task.id}: {error}") from error
     numeric = [key for key, is_number in seen.items() if is_number]
     for value in values:
         if seen.get(value.key) is False:
             raise UsageError(f"{task.id}: info[{value.key!r}] is not a single number")
         if value.key not in seen and _is_misspelt(value, numeric):
-            error = unknown("key of info", value.key, numeric)
+            mistake = unknown("key of info", value.key, numeric)
             raise UsageError(
-                f"{task.id}: {error}. If a random policy never sees it, say what an episode "
+                f"{task.id}: {mistake}. If a random policy never sees it, say what an episode "
                 f'without it counts as: {{ key = "{value.key}", missing = 0 }}'
             )
 
@@ -39,18 +41,14 @@ def _is_misspelt(value: InfoValue, seen: list[str]) -> bool:
 def _keys_seen(task: Task, wanted: set[str]) -> dict[str, bool]:
     """The keys that random actions bring about, and for each whether it holds a number."""
     source, steps = stream(0, "info trial: actions"), 0
-    seen: dict[str, bool] = {}
-    with closing(task.new_copy(0, "info trial", 0)) as copy:
+    with closing(task.new_copy(0, "info trial", 0, measure_info=True)) as copy:
         for _ in range(EPISODES):
             copy.reset()
             for _ in range(task.time_limit):
                 *_, terminated, truncated = copy.step(task.random_actions(source, 1)[0])
-                seen |= copy.info_keys()
                 steps += 1
-                if wanted <= seen.keys():
-                    return seen
                 if terminated or truncated:
                     break
-            if steps >= ENOUGH_STEPS:
+            if steps >= ENOUGH_STEPS or wanted <= copy.info_keys().keys():
                 break
-    return seen
+        return copy.info_keys()

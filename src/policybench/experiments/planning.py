@@ -1,7 +1,6 @@
 """Turns a request into jobs, refusing whatever is wrong with it before any training starts."""
 
 import functools
-import hashlib
 import itertools
 import logging
 import math
@@ -148,7 +147,7 @@ def plan(
         "environment": definition,
         "keep_policies": tuple(sorted({step for step in keep_policies if step <= steps})),
         "first_policy": first_policy,
-        "start_from": first_policy and hashlib.sha256(first_policy).hexdigest()[:16],
+        "start_from": first_policy and policy_data.digest(first_policy),
         "memory": memory,
         "steps": steps,
         "eval_every": min(eval_every or math.ceil(steps / EVALUATIONS), steps),

@@ -24,6 +24,7 @@ TRIAL_STEPS = 20
 CONFIRMATIONS = 5
 # A copy counts as blocked by another if it needs this much longer than ten whole trials alone.
 BLOCKED_SECONDS = 20.0
+REPEATING_WRAPPERS = {"AtariPreprocessing", "MaxAndSkipObservation", "RepeatAction"}
 
 
 # The simulators behind the tasks that run in the run's own process.
@@ -63,7 +64,10 @@ def open_task(name: str, definition: TaskDefinition | None = None) -> Task:
 def check_task(name: str, definition: TaskDefinition | None = None) -> CheckedTask:
     task = scored = open_task(name, definition)
     if (variant := task.definition.for_evaluation()) != task.definition:
-        scored = open_task(name, variant)
+        try:
+            scored = open_task(name, variant)
+        except UsageError as error:
+            raise UsageError(f"with eval_kwargs and eval_wrappers, {error}") from error
         _check_variant(task, scored)
     variants = list(dict.fromkeys([task, scored]))
     for each in variants:
@@ -104,6 +108,8 @@ def _notes(task: Task) -> Iterator[str]:
             "has no max_episode_steps, so an episode that it does not end itself "
             f"is cut at {task.time_limit:,} steps"
         )
+    for name in REPEATING_WRAPPERS.intersection(each.name for each in task.definition.wrappers):
+        yield f"repeats actions in {name}, which budgets do not count; they count action_repeat"
     for argument in task.unread_arguments:
         yield f"accepts the argument {argument}, but its classes never mention it"
     for value in task.definition.info:

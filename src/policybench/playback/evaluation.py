@@ -9,14 +9,20 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 from policybench.errors import TrainingError, UsageError, unknown
+from policybench.experiments.changes import InputCheck, in_brief
+from policybench.experiments.jobs import RETURN
 from policybench.playback import video
 from policybench.playback.trust import refuse_foreign_code
 from policybench.storage.records import RunRecord, read_record
-from policybench.storage.run_folders import is_complete, policy_path
+from policybench.storage.run_folders import StoredRun, is_complete, policy_path
+from policybench.storage.run_tables import read_rows
 
 if TYPE_CHECKING:
     from policybench.storage.policy_files import SavedPolicy
     from policybench.training.tasks import Task
+
+
+_UNKNOWN_CAUSE = "the task may not repeat from a seed, or this CPU may round differently"
 
 
 @dataclass(frozen=True)
@@ -101,11 +107,23 @@ def _play(folder: Path, record: RunRecord, options: PlaybackOptions) -> None:
             f"{cut_episodes} of them were cut at {task.time_limit * task.action_repeat:,} steps, "
             "because the task has no max_episode_steps"
         )
+    changes = (options.episodes, options.seed, options.actions, options.environments)
+    if task.id == record.task and all(change is None for change in changes):
+        _explain_difference(folder, record, step, fmean(returns))
     if options.video:
         frames = video.record(
             lambda on_frame: play(episodes=1, on_frame=on_frame), task.id, options.video
         )
         print(f"{frames} frames in {options.video}")
+
+
+def _explain_difference(folder: Path, record: RunRecord, step: int, score: float) -> None:
+    """Say so if an evaluation that should repeat the run's own gives another score."""
+    scores = {row["step"]: row[RETURN] for row in read_rows(folder / "evaluations.csv")}
+    if scores.get(step, score) != score:
+        changes = in_brief(StoredRun(folder, record).changes(InputCheck()))
+        cause = f"since then, there were changes to {changes}" if changes else _UNKNOWN_CAUSE
+        logging.warning("the run recorded %r; %s", scores[step], cause)
 
 
 def _check_fit(policy: "SavedPolicy", task: "Task") -> None:

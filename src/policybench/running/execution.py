@@ -32,6 +32,8 @@ def execute(
             _make_room(job, folder)
             if run_folders.is_complete(folder):
                 notes = mirror_complete_run(job, folder, execution)
+                if execution.keep and extension.ended_without_keep(folder):
+                    notes += ("it ended without --keep, and cannot be extended",)
                 return JobOutcome(Ending.COMPLETE, notes=notes)
             return Attempt(job, folder, execution, stop, report).carry_out()
     except Timeout:

@@ -7,7 +7,7 @@ from pathlib import Path
 from policybench.experiments.jobs import IDENTITY, Job
 from policybench.files import replacing
 from policybench.storage import run_folders
-from policybench.storage.records import RunRecord, Status, read_record
+from policybench.storage.records import RECORD, RunRecord, Status, read_record
 from policybench.storage.run_folders import policy_path
 
 # The parts of an identity in which a run and its extension may differ.
@@ -43,7 +43,7 @@ class ShorterRun:
 
 def best_shorter_run(job: Job, folder: Path) -> ShorterRun | None:
     """The longest that the job in this folder can extend, or failing that, the longest of all."""
-    places = list(folder.glob(_SHORTER_FOLDER.format("*")))
+    places = moved_aside(folder)
     if folder.parent.name == job.experiment:  # in a results folder
         places += folder.parent.parent.glob(f"*/{folder.name}")
     elif folder.name == f"{job.experiment}-{job.seed}":  # in the cache of a cluster's worker
@@ -77,6 +77,17 @@ def _obstacle(record: RunRecord, job: Job) -> str | None:
     ]:
         return f"it did not keep its policy at step {lacking[0]:,}"
     return None
+
+
+def ended_without_keep(folder: Path) -> bool:
+    """Whether only the lack of its checkpoint keeps a complete run from being extended."""
+    record = read_record(folder)
+    return record is not None and not (record.kept or record.budget_use)
+
+
+def moved_aside(folder: Path) -> list[Path]:
+    """The folders of the shorter runs that were extended in this one."""
+    return sorted(path.parent for path in folder.glob(f"{_SHORTER_FOLDER.format('*')}/{RECORD}"))
 
 
 def move_aside(run: ShorterRun) -> None:

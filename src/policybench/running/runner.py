@@ -11,6 +11,7 @@ from filelock import Timeout
 
 from policybench.experiments.changes import InputCheck
 from policybench.experiments.jobs import Job
+from policybench.running.extension import ended_without_keep
 from policybench.running.local import available_cores, run_locally
 from policybench.running.messages import Ending, Execution, JobOutcome, News
 from policybench.running.mirror import needs_mirroring, wait_for_mirrors
@@ -51,7 +52,7 @@ def run_jobs(
     print(f"{len(done)} of {len(jobs)} runs are already done", file=sys.stderr)
     for job in done if execution.tensorboard else ():
         logs.mirror_complete(folder_of(job, results))
-    if execution.keep and (count := sum(_lacks_state(folder_of(job, results)) for job in done)):
+    if execution.keep and (count := sum(ended_without_keep(folder_of(j, results)) for j in done)):
         print(f"{count} of them ended without --keep, and cannot be extended", file=sys.stderr)
     todo = _unmirrored(done, results, execution) + todo
     if not todo:
@@ -100,11 +101,6 @@ def _reuse(job: Job, folder: Path, check: InputCheck) -> bool:
     if current != record:
         write_record(folder, current)
     return True
-
-
-def _lacks_state(folder: Path) -> bool:
-    record = read_record(folder)
-    return record is not None and not (record.kept or record.budget_use)
 
 
 def _unmirrored(done: list[Job], results: Path, execution: Execution) -> list[Job]:

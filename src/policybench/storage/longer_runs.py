@@ -1,4 +1,4 @@
-"""Finds the complete runs that a shorter experiment, such as a pilot, has superseded."""
+"""Finds the longer runs that a shorter experiment, such as a pilot, has superseded."""
 
 import os
 from collections import Counter
@@ -17,19 +17,25 @@ def hidden_longer_runs(runs: Sequence[StoredRun]) -> list[StoredRun]:
 
 
 def is_longer(run: StoredRun, steps: int) -> bool:
-    return run.record is not None and run.record.steps > steps and run.status == Status.COMPLETE
+    """An unfinished run counts too, since it can be resumed."""
+    is_usable = run.status not in (Status.FAILED, Status.DAMAGED)
+    return run.record is not None and run.record.steps > steps and is_usable
 
 
 def describe_hidden(runs: Iterable[StoredRun], start: Path) -> list[str]:
     """A sentence for each experiment among the runs. It gives the folder as a path from `start`."""
     counts = Counter(
-        (run.folder.parent, run.record.label, run.record.task, run.record.steps)
+        (run.folder.parent, run.record.label, run.record.task, run.record.steps, _state_of(run))
         for run in runs
         if run.record
     )
     return [
-        f"A shorter experiment hides {count} complete run{'s' * (count > 1)} of {label} on {task} "
+        f"A shorter experiment hides {count} {state} run{'s' * (count > 1)} of {label} on {task} "
         f"with {steps:,} steps, in {os.path.relpath(folder, start)}. Name that folder to report "
         "on it, or repeat its command, which trains nothing that is unchanged."
-        for (folder, label, task, steps), count in counts.items()
+        for (folder, label, task, steps, state), count in counts.items()
     ]
+
+
+def _state_of(run: StoredRun) -> str:
+    return "complete" if run.status == Status.COMPLETE else "unfinished"

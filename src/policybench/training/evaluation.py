@@ -79,23 +79,29 @@ def play_episodes(
 class ScaleMeter:
     """Lets an actor act, and measures how large the inputs of its network are."""
 
-    EVERY = 16  # steps between samples, since a sample costs as much as acting
+    ROWS_AT_A_TIME = 64  # one at a time would cost as much as acting
 
     def __init__(self, actor: Actor) -> None:
         self._actor, self._steps = actor, 0
+        self._waiting: list[Array] = []
         self._squares: Any = 0.0
 
     def act(self, observation: Array, source: np.random.Generator | None) -> Array:
-        if self._steps % self.EVERY == 0:
-            inputs = self._actor.policy.normalizer.normalize(observation)
-            self._squares += np.square(inputs, dtype=np.float64)
-        self._steps += 1
+        if len(self._waiting) == self.ROWS_AT_A_TIME:
+            self._add_waiting()
+        self._waiting.append(observation)
         return self._actor.task_action(observation, source)
 
-    @property
     def scale(self) -> float:
-        """The root mean square of the input for which that is largest."""
-        return math.sqrt(np.max(self._squares, initial=0) / math.ceil(self._steps / self.EVERY))
+        """The root mean square of the input for which that is largest. Call it once, at the end."""
+        self._add_waiting()
+        return math.sqrt(np.max(self._squares, initial=0) / self._steps)
+
+    def _add_waiting(self) -> None:
+        inputs = self._actor.policy.normalizer.normalize(np.array(self._waiting))
+        self._squares += np.square(inputs, dtype=np.float64).sum(0)
+        self._steps += len(inputs)
+        self._waiting.clear()
 
 
 def notes_on_scores(training: Environments, evaluations: list[EvaluationRow]) -> Iterator[str]:

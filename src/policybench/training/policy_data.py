@@ -1,5 +1,6 @@
 """Converts a policy to and from plain data, which loads without its algorithm and runs no code."""
 
+import hashlib
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -63,6 +64,10 @@ def structure_of(policy: policies.Policy) -> PolicyData:
         "head_options": {n: getattr(policy, n) for n in _HEAD_OPTIONS if hasattr(policy, n)},
         "layers": _describe_layers(policy.network),
     }
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 def from_bytes(content: bytes, origin: str) -> PolicyData:

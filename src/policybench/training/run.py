@@ -277,7 +277,7 @@ class Run:
             row = {"step": step, **result.columns()}
             for measure in self.measurements if step else ():  # they may need data from training
                 row |= measure(actor, step)
-        self.scoreboard.observation_scale = meter.scale
+        self.scoreboard.observation_scale = meter.scale()
         return row
 
     def _scored_actor(self) -> Actor:

@@ -4,6 +4,7 @@ A task's process imports this package, so nothing here may import PyTorch, which
 
     definitions.py       a task as plain data: its id, arguments, wrappers and repeat
     building.py          builds a copy from a definition
+    action_repeat.py     takes each action several times
     arguments.py         finds misspelt arguments in one
     packages.py          knows which package an id comes from
     deepmind_control.py  the DeepMind Control Suite as Gymnasium tasks

@@ -3,11 +3,9 @@
 import copy
 import importlib
 import inspect
-import math
 import warnings
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, SupportsFloat
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -15,8 +13,8 @@ from gymnasium.envs.registration import EnvSpec
 
 from policybench.errors import UsageError, unknown
 from policybench.training.simulators import arguments as argument_checks
+from policybench.training.simulators.action_repeat import ActionRepeat
 from policybench.training.simulators.definitions import TaskDefinition, WrapperUse
-from policybench.training.simulators.info_values import EARLIER_REPEATS
 from policybench.training.simulators.wrappers import Env
 
 _REFUSED_WRAPPERS = {
@@ -44,36 +42,6 @@ def build_task(spec: EnvSpec, definition: TaskDefinition, **make_with: Any) -> E
     for use in definition.wrappers:
         env = _wrap(env, use)
     return env
-
-
-class ActionRepeat(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """Takes each action several times, or until the episode ends, and adds up the rewards."""
-
-    def __init__(self, env: Env, repeat: int) -> None:
-        super().__init__(env)
-        self._repeat = repeat
-        if rate := env.metadata.get("render_fps"):
-            self.metadata = env.metadata | {"render_fps": rate / repeat}
-
-    @property
-    def spec(self) -> EnvSpec | None:  # type: ignore[override]
-        """The wrapped task's, with its time limit counted in actions."""
-        spec = self.env.spec
-        if spec is None or spec.max_episode_steps is None:
-            return spec
-        return replace(spec, max_episode_steps=math.ceil(spec.max_episode_steps / self._repeat))
-
-    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        total, infos = 0.0, []
-        for _ in range(self._repeat):
-            # A task may change the action that it is given, and may reuse its `info`.
-            observation, reward, terminated, truncated, info = self.env.step(copy.copy(action))
-            total += float(np.asarray(reward).item())
-            infos.append(dict(info))
-            if terminated or truncated:
-                break
-        *earlier, last = infos
-        return observation, total, terminated, truncated, last | {EARLIER_REPEATS: earlier}
 
 
 def find_wrapper(name: str) -> Callable[..., Env]:

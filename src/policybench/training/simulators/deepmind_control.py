@@ -1,5 +1,6 @@
 """The DeepMind Control Suite (Tassa et al., 2018) as Gymnasium tasks, under short names."""
 
+import inspect
 import os
 import warnings
 from typing import Any, ClassVar
@@ -9,6 +10,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 
+from policybench.errors import UsageError, unknown
 from policybench.training.spaces import Array
 
 EPISODE_STEPS = 1000
@@ -69,10 +71,20 @@ class DeepMindControl(gymnasium.Env[Array, Array]):
         environment_kwargs: dict[str, Any] | None = None,
         render_mode: str | None = None,
     ) -> None:
+        suite = _import_suite()
+        if "time_limit" in (task_kwargs or {}):
+            raise UsageError("give the time limit in steps, as kwargs = { max_episode_steps = N }")
+        for kind, given, taker in (
+            ("task_kwargs", task_kwargs, vars(suite)[domain].SUITE[task]),
+            ("environment_kwargs", environment_kwargs, suite.control.Environment),
+        ):
+            valid = inspect.signature(taker).parameters
+            for name in (given or {}).keys() - valid.keys():
+                raise unknown(f"key of {kind}", name, valid)
         # Gymnasium's time limit ends the episodes, so that `max_episode_steps` can change it.
         task_kwargs = {"time_limit": float("inf"), **(task_kwargs or {})}
         environment_kwargs = {**(environment_kwargs or {}), "flat_observation": True}
-        self._env = _import_suite().load(domain, task, task_kwargs, environment_kwargs)
+        self._env = suite.load(domain, task, task_kwargs, environment_kwargs)
         self.render_mode = render_mode
         self._camera = 2 if domain == "quadruped" else 0  # the others there do not follow the body
         vars(self)["metadata"] = self.metadata | {"render_fps": 1 / self._env.control_timestep()}

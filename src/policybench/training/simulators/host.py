@@ -107,6 +107,8 @@ def _failure_from(error: BaseException) -> Failure:
     if isinstance(error, SystemExit):
         message = f"the task called sys.exit({error.code!r})"
     elif not isinstance(error, UsageError | TrainingError):
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        message = message or f"at line {place.lineno} of {Path(place.filename).name}"
         message = f"{type(error).__name__}: {message}"
     text = "".join(traceback.format_exception(error))
     return Failure(isinstance(error, UsageError), message, text)

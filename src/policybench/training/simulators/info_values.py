@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from policybench.errors import UsageError
 from policybench.training.simulators.definitions import InfoValue, Reduction
 
-# Under this key of its `info`, a repeated action lists the `info` of all its steps but the last.
-EARLIER_REPEATS = "earlier_repeats"
 _REDUCTIONS: dict[Reduction, Callable[[list[float]], float]] = {
     "last": lambda values: values[-1],
     "sum": math.fsum,
@@ -19,6 +18,8 @@ _REDUCTIONS: dict[Reduction, Callable[[list[float]], float]] = {
     "min": min,
 }
 Info = Mapping[Any, Any]
+# Each key of an `info`, nested ones as "a.b", with its number, or None if it holds something else.
+InfoNumbers = dict[str, float | None]
 
 
 class InfoMeter:
@@ -26,11 +27,21 @@ class InfoMeter:
         self._this_episode: dict[InfoValue, list[float]] = {value: [] for value in values}
         self._episodes: dict[InfoValue, list[float | None]] = {value: [] for value in values}
 
-    def add_step(self, info: Info) -> None:
-        for own in _of_each_repeat(info):
-            for value, seen in self._this_episode.items():
-                if (number := _number(_look_up(own, value.key))) is not None:
-                    seen.append(number)
+    def add_step(self, outermost: InfoNumbers, repeats: Sequence[InfoNumbers]) -> None:
+        """`repeats` are the steps of a repeated action, as they were beneath all wrappers."""
+        for value, seen in self._this_episode.items():
+            number = outermost.get(value.key)
+            beneath = [known for each in repeats if (known := each.get(value.key)) is not None]
+            is_changed = repeats and repr(repeats[-1].get(value.key)) != repr(number)
+            if beneath and not is_changed:
+                seen += beneath
+            elif beneath and value.over != "last":
+                raise UsageError(
+                    f"a wrapper changes info[{value.key!r}], but sees only the last repeat of each "
+                    f"action, so the {value.over} would be wrong; let it write another key"
+                )
+            elif number is not None:
+                seen.append(number)
 
     def end_episode(self) -> None:
         for value, seen in self._this_episode.items():
@@ -53,18 +64,8 @@ class InfoMeter:
         return means
 
 
-def keys_of(info: Info) -> dict[str, bool]:
-    """Every key of a step's `info`, nested ones included, and whether it holds a single number."""
-    return {
-        key: _number(value) is not None
-        for own in _of_each_repeat(info)
-        for key, value in _flattened(own)
-        if key != EARLIER_REPEATS and value is not None
-    }
-
-
-def _of_each_repeat(info: Info) -> list[Info]:
-    return [*info.get(EARLIER_REPEATS, ()), info]
+def numbers_in(info: Info) -> InfoNumbers:
+    return {key: _number(value) for key, value in _flattened(info) if value is not None}
 
 
 def _flattened(info: Info, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -75,14 +76,10 @@ def _flattened(info: Info, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield f"{prefix}{key}", value
 
 
-def _look_up(info: Info, key: str) -> Any:
-    return dict(_flattened(info)).get(key) if "." in key else info.get(key)
-
-
 def _number(value: Any) -> float | None:
-    if value is None or isinstance(value, str | bytes):
+    if isinstance(value, str | bytes):
         return None
     try:
         return float(np.asarray(value).item())
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, RuntimeError):
         return None

@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 from policybench.errors import TrainingError
 from policybench.training.simulators import info_values, wrappers
+from policybench.training.simulators.action_repeat import ActionRepeat
 from policybench.training.simulators.definitions import InfoValue
 from policybench.training.simulators.wrappers import Env, Statistics, WrapperRoles
 from policybench.training.spaces import Array, flatten, observation_size
@@ -44,7 +45,11 @@ class Simulator:
         elif settings.first_statistics:
             wrappers.write_statistics(env, settings.first_statistics)
         self._info_meter = info_values.InfoMeter(settings.measured) if settings.measured else None
-        self._info: info_values.Info = {}  # of the last step
+        self._info_keys: dict[str, bool] = {}
+        self._repeats: list[info_values.InfoNumbers] = []
+        for wrapper in wrappers.wrappers_of(env) if settings.measured else ():
+            if isinstance(wrapper, ActionRepeat):
+                wrapper.infos = self._repeats
 
         reset_seed, action_seed, observation_seed = settings.source.integers(2**32, size=3).tolist()
         self._next_seed: int | None = reset_seed  # only the first reset is seeded
@@ -57,14 +62,15 @@ class Simulator:
         if self._info_meter and seed is None:
             self._info_meter.end_episode()
         observation, _ = self.env.reset(seed=seed)
+        self._repeats.clear()  # a wrapper may take steps as it resets
         return self._checked(observation)
 
     def step(self, action: Array) -> StepResult:
         if meter := self._meter:
             meter.total = 0.0
-        observation, given, terminated, truncated, self._info = self.env.step(self._cast(action))
+        observation, given, terminated, truncated, info = self.env.step(self._cast(action))
         if self._info_meter:
-            self._info_meter.add_step(self._info)
+            self._measure(self._info_meter, info)
         observation = self._checked(observation)
         reward = float(given) if isinstance(given, float) else float(np.asarray(given).item())
         score = meter.total if meter else reward
@@ -72,6 +78,13 @@ class Simulator:
             culprit = reward if math.isfinite(score) else score
             raise TrainingError(f"the environment returned the reward {culprit}")
         return observation, reward, score, bool(terminated), bool(truncated)
+
+    def _measure(self, meter: info_values.InfoMeter, info: info_values.Info) -> None:
+        numbers = info_values.numbers_in(info)
+        meter.add_step(numbers, self._repeats)
+        for each in (*self._repeats, numbers):
+            self._info_keys |= {key: number is not None for key, number in each.items()}
+        self._repeats.clear()
 
     def _checked(self, observation: Any) -> Array:
         flat = flatten(self._observation_space, observation)
@@ -92,8 +105,8 @@ class Simulator:
         return self._info_meter.means() if self._info_meter else {}
 
     def info_keys(self) -> dict[str, bool]:
-        """See `info_values.keys_of`."""
-        return info_values.keys_of(self._info)
+        """Every key that a measuring copy has seen, and whether it held a single number."""
+        return self._info_keys
 
     def render(self) -> tuple[Any, float]:
         """A frame, and the number of frames to show in a second."""
