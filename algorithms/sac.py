@@ -26,7 +26,7 @@ from policybench.training.options import (
     Positive,
 )
 from policybench.training.policies import SquashedGaussianPolicy
-from policybench.training.replay import Batch, Replay
+from policybench.training.replay import MultiStepBatch, Replay
 from policybench.training.run import Run
 
 
@@ -51,6 +51,7 @@ class Config:
     learn_temperature: bool = True  # false keeps α fixed
     target_entropy: float = -1.0  # for each dimension of the action
     target_interval: Count = 1  # gradient steps per update of the target network
+    n_steps: Count = 1  # rewards that a target sums before it uses the critic
 
 
 def soft_values(q_values: list[Tensor], log_probs: Tensor, temperature: Tensor) -> Tensor:
@@ -58,8 +59,9 @@ def soft_values(q_values: list[Tensor], log_probs: Tensor, temperature: Tensor) 
     return torch.minimum(*q_values) - temperature * log_probs
 
 
-def td_target(rewards: Tensor, next_values: Tensor, terminated: Tensor, gamma: float) -> Tensor:
-    return rewards + gamma * (1 - terminated) * next_values
+def td_target(rewards: Tensor, next_values: Tensor, terminated: Tensor, discount: Tensor) -> Tensor:
+    """The discount is γ^k if the rewards are those of k steps."""
+    return rewards + discount * (1 - terminated) * next_values
 
 
 def q_loss(q_values: list[Tensor], targets: Tensor) -> Tensor:
@@ -90,12 +92,12 @@ def train(config: Config, run: Run) -> None:
     optimizers = (policy_optimizer, critic_optimizer, temperature_optimizer)
     replay = Replay(run, policy, config)
 
-    def update_critics(batch: Batch, noise: Tensor) -> dict[str, Tensor]:
+    def update_critics(batch: MultiStepBatch, noise: Tensor) -> dict[str, Tensor]:
         with torch.no_grad():
             actions, log_probs = policy(batch.next_observations, noise)
             next_q = [critic(batch.next_observations, actions) for critic in target_critics]
             next_values = soft_values(next_q, log_probs, log_temperature.exp())
-            targets = td_target(batch.rewards, next_values, batch.terminated, config.gamma)
+            targets = td_target(batch.rewards, next_values, batch.terminated, batch.discounts)
         q_values = [critic(batch.observations, batch.actions) for critic in critics]
         loss = q_loss(q_values, targets)
         grad_norm = critic_optimizer.minimize(loss)
@@ -120,7 +122,7 @@ def train(config: Config, run: Run) -> None:
         }
 
     @run.update
-    def update(batch: Batch, noise: Tensor, move_targets: bool) -> dict[str, Tensor]:
+    def update(batch: MultiStepBatch, noise: Tensor, move_targets: bool) -> dict[str, Tensor]:
         next_noise, own_noise = noise.chunk(2)
         logs = update_critics(batch, next_noise) | update_policy(batch.observations, own_noise)
         if move_targets:
@@ -132,7 +134,8 @@ def train(config: Config, run: Run) -> None:
             for optimizer in optimizers:
                 optimizer.scale_learning_rate(run.remaining())
         replay.collect(config.collect_steps)
-        for count, batch in replay.batches(config.gradient_steps):
+        batches = replay.multi_step_batches(config.gradient_steps, config.n_steps, config.gamma)
+        for count, batch in batches:
             update(batch, run.noise(2 * config.batch_size), count % config.target_interval == 0)
 
 

@@ -27,7 +27,7 @@ from policybench.training.options import (
     Positive,
 )
 from policybench.training.policies import DeterministicPolicy
-from policybench.training.replay import Batch, Replay
+from policybench.training.replay import MultiStepBatch, Replay
 from policybench.training.run import Run
 from policybench.training.value_bias import measure_value_bias
 
@@ -55,6 +55,7 @@ class Config:
     smoothing_clip: NonNegative = 0.5  # c, the bound on the smoothing noise
     policy_delay: Count = 2  # critic steps per policy and target step; 1 turns the delay off
     measure_value_bias: bool = False  # compare Q with the true return at each evaluation
+    n_steps: Count = 1  # rewards that a target sums before it uses the critic
 
 
 def smoothed(actions: Tensor, noise: Tensor, sigma: float, clip: float) -> Tensor:
@@ -62,9 +63,11 @@ def smoothed(actions: Tensor, noise: Tensor, sigma: float, clip: float) -> Tenso
     return (actions + (sigma * noise).clamp(-clip, clip)).clamp(-1, 1)
 
 
-def td_target(rewards: Tensor, next_q: list[Tensor], terminated: Tensor, gamma: float) -> Tensor:
-    """Eq. 10."""
-    return rewards + gamma * (1 - terminated) * reduce(torch.minimum, next_q)
+def td_target(
+    rewards: Tensor, next_q: list[Tensor], terminated: Tensor, discount: Tensor
+) -> Tensor:
+    """Eq. 10. The discount is γ^k if the rewards are those of k steps."""
+    return rewards + discount * (1 - terminated) * reduce(torch.minimum, next_q)
 
 
 def q_loss(q_values: list[Tensor], targets: Tensor) -> Tensor:
@@ -91,12 +94,12 @@ def train(config: Config, run: Run) -> None:
         measure_value_bias(run, first_critic, config.gamma, config.reward_scale)
 
     @run.update
-    def update_critics(batch: Batch, noise: Tensor) -> dict[str, Tensor]:
+    def update_critics(batch: MultiStepBatch, noise: Tensor) -> dict[str, Tensor]:
         with torch.no_grad():
             actions = target_policy(batch.next_observations)
             actions = smoothed(actions, noise, config.smoothing_noise, config.smoothing_clip)
             next_q = [critic(batch.next_observations, actions) for critic in target_critics]
-            targets = td_target(batch.rewards, next_q, batch.terminated, config.gamma)
+            targets = td_target(batch.rewards, next_q, batch.terminated, batch.discounts)
         q_values = [critic(batch.observations, batch.actions) for critic in critics]
         loss = q_loss(q_values, targets)
         grad_norm = critic_optimizer.minimize(loss)
@@ -115,7 +118,8 @@ def train(config: Config, run: Run) -> None:
             for optimizer in optimizers:
                 optimizer.scale_learning_rate(run.remaining())
         replay.collect(config.collect_steps)
-        for count, batch in replay.batches(config.gradient_steps):
+        batches = replay.multi_step_batches(config.gradient_steps, config.n_steps, config.gamma)
+        for count, batch in batches:
             update_critics(batch, run.noise(config.batch_size))
             if count % config.policy_delay == 0:
                 update_policy(batch.observations)

@@ -28,10 +28,9 @@ def test_an_algorithms_page_has_its_options_and_metrics(name):
     assert set(re.findall(r"`(\w+)`", page.partition("## Logged metrics")[2])) == logged
 
 
-def test_the_example_algorithm_passes_the_check(tmp_path, capsys):
-    [example] = re.findall(
-        r"```python\n(.*?)```", (DOCS / "own-algorithm.md").read_text(), re.DOTALL
-    )
+@pytest.mark.parametrize("page", ["own-algorithm.md", "off-policy.md"])
+def test_the_example_algorithm_passes_the_check(page, tmp_path, capsys):
+    [example] = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
     (tmp_path / "mine.py").write_text(example)
     assert main(["check", str(tmp_path / "mine.py")]) == 0, capsys.readouterr().out
 

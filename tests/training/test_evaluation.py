@@ -18,6 +18,9 @@ from training_helpers import (
 
 from policybench.cli import main
 from policybench.training.evaluation import play_episodes
+from policybench.training.networks import mlp
+from policybench.training.policies import DeterministicPolicy
+from policybench.training.replay import Replay
 from policybench.training.tasks import Task
 
 
@@ -90,3 +93,28 @@ def test_weights_that_are_loaded_after_the_loop_give_the_last_score():
     run = new_run(register(PaysTheAction), 64)
     run.execute(train_then_load, small_config("ppo"))
     assert run.evaluations[-1] == {"step": 64, "return": 3}
+
+
+@pytest.mark.parametrize("chosen_first", [True, False])
+def test_another_policy_can_be_scored_than_the_one_that_acts(chosen_first):
+    class PaysTheAction(Counter):
+        def step(self, action):
+            observation, _, *rest = super().step(action)
+            return observation, action[0], *rest
+
+    def two_policies(config, run):
+        acting, scored = (DeterministicPolicy(mlp(1, 1, config), run.task) for _ in range(2))
+        acting.network[-1].bias.data.fill_(-99)
+        scored.network[-1].bias.data.fill_(99)
+        if chosen_first:
+            run.score_with(scored)
+        replay = Replay(run, acting, config)
+        if not chosen_first:
+            run.score_with(scored)
+        for _ in run.iterations():
+            replay.collect(3)
+
+    run = new_run(register(PaysTheAction), 9)
+    run.execute(two_policies, small_config("td3", warmup_steps=0))
+    assert [row["return"] for row in run.evaluations] == [3, 3]
+    assert [each.episode_return for each in run.environments.finished_episodes()] == [-3] * 3

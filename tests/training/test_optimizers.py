@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from training_helpers import floats
+from training_helpers import floats, new_run
 
 from policybench.errors import TrainingError
 from policybench.training.optimizers import Adam, RMSProp, Weights
@@ -21,6 +21,24 @@ def test_optimizers_agree_with_torch(ours, theirs):
         torch.nn.utils.clip_grad_norm_(second, 9)
         reference.step()
     assert torch.allclose(first, second, atol=1e-5)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_betas_and_weight_decay_agree_with_adamw(compiled):
+    first, second = (torch.nn.Parameter(floats(1, -2, 3)) for _ in range(2))
+    options = {"betas": (0.5, 0.9), "weight_decay": 0.3}
+    optimizer = Adam(first, learning_rate=0.1, **options)
+    reference, run = (
+        torch.optim.AdamW([second], 0.1, **options),
+        new_run("CartPole-v1", compiled=compiled),
+    )
+    update = run.update(lambda: {"norm": optimizer.minimize((first**4).sum())})
+    for _ in range(20):
+        update()
+        reference.zero_grad()
+        (second**4).sum().backward()
+        reference.step()
+    assert torch.allclose(first, second, atol=1e-5) and not run.fallbacks
 
 
 def two_layers():

@@ -73,7 +73,7 @@ def test_targets_start_as_the_policy_and_the_warm_up_uses_it():
                 seen["biases"] = [float(each.network[-1].bias.detach()) for each in modules]
                 seen["weights"] = weights(run)
                 [replay] = [each for each in run.registered if hasattr(each, "batches")]
-                seen["actions"] = replay._sample().actions
+                seen["actions"] = replay.batch_at(np.arange(16)).actions
 
     run = new_run("Pendulum-v1", 24, Watcher(), seed=1, first_policy=saved)
     run.execute(algorithm("td3").train, small_config("td3"))

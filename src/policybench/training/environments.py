@@ -164,10 +164,15 @@ class Environments:
         return self.members[-1]
 
     def finished_episodes(self) -> Iterator[FinishedEpisode]:
+        return map(self._episode_at, range(0, len(self.episodes), 3))
+
+    def last_episode(self) -> FinishedEpisode:
+        return self._episode_at(len(self.episodes) - 3)
+
+    def _episode_at(self, start: int) -> FinishedEpisode:
+        step, episode_return, length = self.episodes[start : start + 3]
         repeat = self.task.action_repeat
-        for start in range(0, len(self.episodes), 3):
-            step, episode_return, length = self.episodes[start : start + 3]
-            yield FinishedEpisode(int(step) * repeat, episode_return, int(length) * repeat)
+        return FinishedEpisode(int(step) * repeat, episode_return, int(length) * repeat)
 
     def statistics(self) -> Statistics:
         """What the normalising wrappers of the first copy have learned, if the task has any.

@@ -128,11 +128,13 @@ class Optimizer(nn.Module):
         learning_rate: float,
         max_grad_norm: float = 0,
         epsilon: float = 1e-8,
+        weight_decay: float = 0,
     ) -> None:
-        """A `max_grad_norm` of 0 leaves gradients unclipped."""
+        """A `max_grad_norm` of 0 leaves gradients unclipped. Weight decay is as in AdamW."""
         super().__init__()
         self.weights = Weights(*owners)
         self.max_grad_norm, self.epsilon = max_grad_norm, epsilon
+        self.weight_decay = weight_decay
         self.initial_learning_rate = learning_rate
         self.learning_rate = nn.Buffer(torch.tensor(float(learning_rate)))
         self.steps = nn.Buffer(torch.zeros(()))
@@ -151,14 +153,29 @@ class Optimizer(nn.Module):
         if self.max_grad_norm:
             gradient = gradient * (self.max_grad_norm / (norm + 1e-6)).clamp(max=1)
         self.steps.add_(1)
-        self.weights.change(lambda vector: self._step(vector, gradient))
+        self.weights.change(lambda vector: self._decay_and_step(vector, gradient))
         return norm
+
+    def _decay_and_step(self, vector: Tensor, gradient: Tensor) -> None:
+        if self.weight_decay:
+            vector.mul_(1 - self.learning_rate * self.weight_decay)
+        self._step(vector, gradient)
 
     def _step(self, vector: Tensor, gradient: Tensor) -> None:
         raise NotImplementedError
 
 
 class Adam(Optimizer):
+    def __init__(
+        self,
+        *owners: nn.Module | Tensor,
+        betas: tuple[float, float] = (0.9, 0.999),
+        **options: float,
+    ) -> None:
+        """The other options are those of `Optimizer`."""
+        super().__init__(*owners, **options)
+        self.beta1, self.beta2 = betas
+
     def _step(self, vector: Tensor, gradient: Tensor) -> None:
         # The kernel behind `torch.optim.Adam(fused=True)`, without the cost of that class.
         torch._fused_adam_(
@@ -169,8 +186,8 @@ class Adam(Optimizer):
             [],
             [self.steps],
             lr=self.learning_rate,
-            beta1=0.9,
-            beta2=0.999,
+            beta1=self.beta1,
+            beta2=self.beta2,
             weight_decay=0,
             eps=self.epsilon,
             amsgrad=False,

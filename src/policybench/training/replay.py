@@ -1,14 +1,18 @@
-"""Collects and stores experience for off-policy algorithms."""
+"""Replay for off-policy algorithms: it joins a collector, a buffer and a way to draw from it."""
 
 from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
-import numpy as np
 from torch import Tensor
 
+from policybench.training.buffers import ReplayBuffer, StoredTransitions
+from policybench.training.environments import FinishedEpisode
+from policybench.training.exploration import Exploration
 from policybench.training.policies import Policy
+from policybench.training.priorities import Priorities
 from policybench.training.run import Run
-from policybench.training.state.memory import PartlyFilled
+from policybench.training.spaces import Array
+from policybench.training.transitions import TransitionCollector, TransitionOptions
 
 
 class Batch(NamedTuple):
@@ -20,75 +24,84 @@ class Batch(NamedTuple):
     truncated: Tensor  # 1 where a time limit cut the episode
 
 
-class ReplayOptions(Protocol):
+class MultiStepBatch(NamedTuple):
+    """Each row is a stretch of k steps of one episode. See `ReplayBuffer.joined_at`."""
+
+    observations: Tensor
+    actions: Tensor  # the first of the stretch
+    rewards: Tensor  # their discounted sum
+    next_observations: Tensor  # where the stretch led
+    terminated: Tensor
+    truncated: Tensor
+    discounts: Tensor  # γ^k, which takes the place of γ in a target
+
+
+class ReplayOptions(TransitionOptions, Protocol):
     @property
     def buffer_size(self) -> int: ...
     @property
     def batch_size(self) -> int: ...
-    @property
-    def warmup_steps(self) -> int: ...
-    @property
-    def reward_scale(self) -> float: ...
-    @property
-    def normalize_observations(self) -> bool: ...
-    @property
-    def bootstrap_time_limits(self) -> bool: ...
 
 
 class Replay:
-    def __init__(self, run: Run, policy: Policy, options: ReplayOptions) -> None:
+    def __init__(
+        self,
+        run: Run,
+        policy: Policy,
+        options: ReplayOptions,
+        *,
+        envs: int = 1,
+        exploration: Exploration | None = None,
+        priorities: Priorities | None = None,
+    ) -> None:
+        """Without `priorities`, rows are drawn uniformly."""
         self._run, self._policy, self._options = run, policy, options
-        self._env = run.environments.add()
-        self._actor = run.attach(policy, self)
-        # A transition is one row, so that sampling it touches memory only once. A row has the
-        # observation, action, next observation, reward, terminated and truncated.
-        width = 2 * run.task.observation_size + run.task.actions.size + 3
-        self._buffer = PartlyFilled(min(options.buffer_size, run.budget.actions), width)
-        action_start = run.task.observation_size
-        self._action_columns = (action_start, action_start + run.task.actions.size)
-        self._stored = 0
+        self._priorities = priorities
+        self._collector = TransitionCollector(run, policy, options, envs, exploration)
+        capacity = min(options.buffer_size, run.budget.actions)
+        self.buffer = ReplayBuffer(capacity, run.task.observation_size, policy.actions.size, envs)
         self._batches = 0
+        run.registered.append(self)
 
-    def collect(self, steps: int) -> None:
-        """Take and store steps. The warm-up's actions are random, unless the policy was trained."""
-        run, policy, options, env = self._run, self._policy, self._options, self._env
-        action_start, action_end = self._action_columns
-        self._actor.refresh()
-        if steps > (left := run.budget.actions - run.step):
-            steps, run.budget.has_cut_an_iteration = left, True
-        rows = self._buffer.rows
-        for _ in range(steps):
-            observation = env.observation[None]
-            if options.normalize_observations:
-                policy.normalizer.update(observation)
-            if run.step < options.warmup_steps and not run.starts_trained:
-                action = run.acting.uniform(-1, 1, (1, policy.actions.size)).astype(np.float32)
-            else:
-                action = self._actor(observation, policy.noise(run.acting, 1))
-            next_observation, reward, terminated, truncated = env.step(policy.to_task(action)[0])
-            terminated |= truncated and not options.bootstrap_time_limits
-            row = rows[self._stored % len(rows)]
-            row[:action_start], row[action_start:action_end] = observation, action
-            row[action_end:-3] = next_observation
-            row[-3], row[-2], row[-1] = reward * options.reward_scale, terminated, truncated
-            self._stored += 1
-            self._buffer.filled = min(self._stored, len(rows))
-            run.evaluate_due()
+    def collect(self, steps: int) -> list[FinishedEpisode]:
+        """Take and store steps. Returns the episodes that ended meanwhile."""
+        episodes = []
+        for transition in self._collector.collect(steps):
+            row = self.buffer.add(transition)
+            if self._priorities:
+                self._priorities.add(row)
+            if transition.episode:
+                episodes.append(transition.episode)
+        return episodes
 
-    def batches(self, count: int) -> Iterator[tuple[int, Batch]]:
-        """Uniform samples, numbered from 1 over the whole run. The warm-up yields none."""
+    def draws(self, count: int) -> Iterator[tuple[int, Array]]:
+        """The rows of some batches, numbered from 1 over the whole run. The warm-up yields none."""
+        source, size = self._run.sampling, self._options.batch_size
         for _ in range(count if self._run.step >= self._options.warmup_steps else 0):
             self._batches += 1
-            yield self._batches, self._sample()
+            if self._priorities:
+                yield self._batches, self._priorities.draw(source, size)
+            else:
+                yield self._batches, source.integers(len(self.buffer), size=size)
 
-    def _sample(self) -> Batch:
-        indices = self._run.sampling.integers(self._buffer.filled, size=self._options.batch_size)
-        rows = self._buffer.rows.take(indices, 0)
-        action_start, action_end = self._action_columns
+    def batch_at(self, rows: Array) -> Batch:
+        return Batch(*self._tensors(self.buffer.at(rows)))
+
+    def multi_step_batch_at(self, rows: Array, steps: int, gamma: float) -> MultiStepBatch:
+        return MultiStepBatch(*self._tensors(*self.buffer.joined_at(rows, steps, gamma)))
+
+    def batches(self, count: int) -> Iterator[tuple[int, Batch]]:
+        return ((number, self.batch_at(rows)) for number, rows in self.draws(count))
+
+    def multi_step_batches(
+        self, count: int, steps: int, gamma: float
+    ) -> Iterator[tuple[int, MultiStepBatch]]:
+        for number, rows in self.draws(count):
+            yield number, self.multi_step_batch_at(rows, steps, gamma)
+
+    def _tensors(self, stored: StoredTransitions, *more: Array) -> list[Tensor]:
+        """Observations are stored raw, and normalised by the statistics as they are now."""
         normalize = self._policy.normalizer.normalize
-        observations = normalize(rows[:, :action_start])
-        actions = rows[:, action_start:action_end]
-        next_observations = normalize(rows[:, action_end:-3])
-        rewards, terminated, truncated = rows[:, -3:].T
-        columns = (observations, actions, rewards, next_observations, terminated, truncated)
-        return Batch(*self._run.tensors(columns))
+        observations, actions, rewards, following, *ends = stored
+        columns = (normalize(observations), actions, rewards, normalize(following), *ends, *more)
+        return self._run.tensors(columns)

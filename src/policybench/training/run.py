@@ -95,7 +95,8 @@ class Run:
         self.metrics = Metrics(setup.steps)
         self.scoreboard = Scoreboard(setup.steps, setup.eval_every, setup.keep_policies)
         self.measurements: list[Callable[[Actor, int], dict[str, float]]] = []
-        self.actor: Actor | None = None
+        self.actor: Actor | None = None  # of the policy that is evaluated and saved
+        self._acting_policy: Policy | None = None
         self.registered: list[Any] = []
         self.replayers: dict[str, Replayer] = {}  # one for each update, if they are compiled
         self._replayer_class = replayer_class
@@ -153,8 +154,9 @@ class Run:
         if is_first_loop:
             self._loop.start(self.registered, self._saved_roots, _is_saved_by_the_run)
             if self.starts_trained:
-                policy = self._scored_actor().policy
-                warm_start.load_into(policy, self._first_policy, self._loop.originals.objects)
+                self._scored_actor()  # raises if there is no policy yet
+                for policy in self._policies():
+                    warm_start.load_into(policy, self._first_policy, self._loop.originals.objects)
             self._clock_origin = cpu_seconds()
             self._keeper.before_first_iteration(self)
             self._score_the_start()
@@ -199,8 +201,13 @@ class Run:
 
     def noise(self, rows: int) -> Tensor:
         """Noise for sampling `rows` actions from the policy in an update."""
-        assert self.actor is not None
-        return self.tensor(self.actor.policy.noise(self.sampling, rows))
+        assert self._acting_policy is not None
+        return self.tensor(self._acting_policy.noise(self.sampling, rows))
+
+    def score_with(self, policy: Policy) -> None:
+        """Evaluate and save this policy, in place of the one that acts."""
+        self.registered.append(policy)
+        self.actor = Actor(policy)
 
     def minibatches(self, size: int, *tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
         """One pass over the rows, in random order. The last minibatch may be smaller."""
@@ -232,10 +239,12 @@ class Run:
         return tensors
 
     def attach(self, policy: Policy, collector: Any) -> Actor:
-        """Make this the policy that is evaluated and saved. Returns an actor to collect with."""
+        """Returns an actor to collect with. The policy is scored too, unless another is chosen."""
         self.registered += [policy, collector]
         # Evaluation is never compiled, so that a saved policy scores the same without a compiler.
-        self.actor = Actor(policy)
+        if self.actor is None or self.actor.policy is self._acting_policy:
+            self.actor = Actor(policy)
+        self._acting_policy = policy
         return Actor(policy, self.compiled)
 
     def evaluate_due(self, updated: bool = False) -> None:
@@ -283,8 +292,14 @@ class Run:
     def _scored_actor(self) -> Actor:
         if self.actor is None:
             raise TrainingError("no policy was given to a Collector or a Replay")
-        self._refuse_an_abandoned_policy(self.actor.policy)
+        for policy in self._policies():
+            self._refuse_an_abandoned_policy(policy)
         return self.actor
+
+    def _policies(self) -> list[Policy]:
+        """The one that is scored, and the one that acts if that is another."""
+        both = (self.actor.policy if self.actor else None, self._acting_policy)
+        return list(dict.fromkeys(policy for policy in both if policy is not None))
 
     def _refuse_an_abandoned_policy(self, policy: Policy) -> None:
         """Otherwise a new policy would be trained while the old one acts and is scored."""
@@ -366,7 +381,15 @@ class Run:
     def _saved_roots(self) -> dict[str, Any]:
         """The parts of the run that belong to the algorithm's state, or lead to it."""
         added = [name for name in vars(self) if name not in self._own_attributes]
-        names = ("acting", "sampling", "actor", "registered", "measurements", *added)
+        names = (
+            "acting",
+            "sampling",
+            "actor",
+            "_acting_policy",
+            "registered",
+            "measurements",
+            *added,
+        )
         return {
             "the run": {name: getattr(self, name) for name in names},
             "run.task.actions": self.task.actions,

@@ -1,0 +1,83 @@
+"""Stores transitions, and reads them back singly or joined into n-step returns."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from policybench.training.spaces import Array
+from policybench.training.state.memory import PartlyFilled
+from policybench.training.transitions import Transition
+
+# The last columns of a row.
+_REWARD, _TERMINATED, _TRUNCATED = -3, -2, -1
+
+
+class StoredTransitions(NamedTuple):
+    """The fields of `Transition`, with an entry for each row that was asked for."""
+
+    observations: Array
+    actions: Array
+    rewards: Array
+    next_observations: Array
+    terminated: Array
+    truncated: Array
+
+
+class ReplayBuffer:
+    """A ring: once it is full, each new transition takes the row of the oldest.
+
+    With several `envs`, their transitions must be added in turn, as they are collected.
+    """
+
+    def __init__(self, capacity: int, observation_size: int, action_size: int, envs: int = 1):
+        self._envs, self._added = envs, 0
+        self._action_start, self._action_end = observation_size, observation_size + action_size
+        # A transition is one row, so that sampling it touches memory only once. A row has the
+        # observation, action, next observation, reward, terminated and truncated.
+        self._memory = PartlyFilled(capacity, 2 * observation_size + action_size + 3)
+
+    def __len__(self) -> int:
+        return self._memory.filled
+
+    def add(self, transition: Transition) -> int:
+        """Returns the row that it is stored in."""
+        memory, start, end = self._memory, self._action_start, self._action_end
+        row = memory.rows[index := self._added % len(memory.rows)]
+        row[:start], row[start:end] = transition.observation, transition.action
+        row[end:_REWARD], row[_REWARD] = transition.next_observation, transition.reward
+        row[_TERMINATED], row[_TRUNCATED] = transition.terminated, transition.truncated
+        self._added += 1
+        memory.filled = min(self._added, len(memory.rows))
+        return index
+
+    def at(self, rows: Array) -> StoredTransitions:
+        taken, start, end = self._memory.rows.take(rows, 0), self._action_start, self._action_end
+        rewards, terminated, truncated = taken[:, _REWARD:].T
+        observations, actions, following = (
+            taken[:, :start],
+            taken[:, start:end],
+            taken[:, end:_REWARD],
+        )
+        return StoredTransitions(observations, actions, rewards, following, terminated, truncated)
+
+    def joined_at(self, rows: Array, steps: int, gamma: float) -> tuple[StoredTransitions, Array]:
+        """From each row, up to `steps` transitions joined into one, and the discount after them.
+
+        The reward is their discounted sum. A stretch is shorter where its episode ends, for any
+        reason, or where the environment has not gone on yet. The discount is γ^k after k steps.
+        """
+        first, discounts = self.at(rows), np.full(len(rows), gamma)
+        if steps == 1:
+            return first, discounts
+        memory = self._memory.rows
+        newer = (self._added - 1 - rows) % len(memory)  # how many were added after each row
+        rewards, last = first.rewards.astype(float), rows
+        for distance in range(self._envs, steps * self._envs, self._envs):
+            has_ended = memory[last, _TERMINATED:].any(1)
+            goes_on = ~has_ended & (distance <= newer)
+            last = np.where(goes_on, (last + self._envs) % len(memory), last)
+            rewards += np.where(goes_on, discounts * memory[last, _REWARD], 0)
+            discounts = np.where(goes_on, discounts * gamma, discounts)
+        end = self.at(last)
+        joined = end._replace(observations=first.observations, actions=first.actions)
+        return joined._replace(rewards=rewards), discounts
