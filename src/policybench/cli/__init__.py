@@ -32,6 +32,7 @@ COMMANDS = {
     "theory": "check policy-gradient theory against exact answers",
     "tune": "search for settings, with an equal budget for each algorithm",
     "evaluate": "score a saved policy, or record it",
+    "export": "write a saved policy as an ONNX model",
     "list": "list algorithms, suites and an algorithm's options",
 }
 

@@ -31,6 +31,7 @@ from policybench.storage.run_tables import write_tables
 from policybench.training.budget import Budget
 from policybench.training.environments import ReplayMismatch
 from policybench.training.evaluation import notes_on_scores
+from policybench.training.policy_data import why_unloadable
 from policybench.training.run import Keeper, Run, Setup
 from policybench.training.simulators.remote import cpu_seconds
 from policybench.training.spaces import Choices
@@ -139,6 +140,8 @@ class Attempt(Keeper):
             self._log(f"resumed at step {run.task_steps}")
         elif not (self._may_extend and self._extend(run)):
             self._state_of(run)  # names anything that cannot be saved, before time is spent
+            if run.actor and (cause := why_unloadable(run.actor.policy, run.task)):
+                self.note(f"the saved policy will need the algorithm's code, because {cause}.")
         self._live_files = LiveFiles(self._folder, run)
         self._write_record(Status.RUNNING)
         self._report(run.task_steps)

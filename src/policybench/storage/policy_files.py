@@ -1,5 +1,6 @@
 """The files of a run's policies: the last one, and those that were kept on the way."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from policybench.storage.run_folders import policy_path
 from policybench.training import policies, policy_data
 from policybench.training.acting import Actor
 from policybench.training.simulators.wrappers import Statistics, freeze_statistics
-from policybench.training.spaces import Choices, flatten
+from policybench.training.spaces import Array, Choices, flatten
 from policybench.training.tasks import Task
 
 
@@ -53,15 +54,26 @@ class SavedPolicy:
         return env
 
     def __call__(self, observation: Any, rng: np.random.Generator | None = None) -> Any:
-        """The deterministic action, or with `rng`, a sampled one."""
+        """The deterministic action, or with `rng`, a sampled one.
+
+        For a `Box` of observations, an array with one more axis in front is taken as a batch.
+        """
+        space = self.observation_space
+        if isinstance(space, spaces.Box) and np.shape(observation)[1:] == space.shape != ():
+            return self.batch(observation, rng)
+        [action] = self.batch([observation], rng)
+        discrete = isinstance(self.actor.policy.actions, Choices) and not self.action_space.shape
+        return int(action) if discrete else np.asarray(action)
+
+    def batch(self, observations: Iterable[Any], rng: np.random.Generator | None = None) -> Array:
+        """An action for each of several observations."""
         if not self._prepared:
             raise UsageError(
                 f"this policy needs the statistics that {', '.join(self.wrapper_statistics)} "
                 "gathered in training; call policy.prepare(env) before env.reset()"
             )
-        action = self.actor.task_action(flatten(self.observation_space, observation), rng)
-        discrete = isinstance(self.actor.policy.actions, Choices) and not self.action_space.shape
-        return int(action) if discrete else np.asarray(action)
+        rows = np.array([flatten(self.observation_space, each) for each in observations])
+        return self.actor.task_actions(rows, rng)
 
 
 def load_policy(run: str | Path) -> SavedPolicy:

@@ -35,10 +35,7 @@ class Actor:
             self._structure = Structure(policy)
             self._normalizer = policy.normalizer
             self._programs: dict[int, _NetworkProgram] = {}  # by the number of rows
-            has_built_in_head = type(policy).__module__ == policies.__name__
-            self._is_plain = (
-                has_built_in_head and not is_altered(policy) and is_plain(policy.network)
-            )
+            self._is_plain = is_plain_policy(policy)
         elif moves:
             for network_program in self._programs.values():
                 network_program.program.follow(moves)
@@ -62,13 +59,16 @@ class Actor:
 
     def task_action(self, observation: Array, source: np.random.Generator | None) -> Array:
         """One action for the environment. It is sampled from `source`, or else deterministic."""
-        policy = self.policy
-        if source is None:
-            noise = np.zeros((1, policy.actions.size), np.float32)
-        else:
-            noise = policy.noise(source, 1)
-        action: Array = policy.to_task(self(observation[None], noise))[0]
+        action: Array = self.task_actions(observation[None], source)[0]
         return action
+
+    def task_actions(self, observations: Array, source: np.random.Generator | None) -> Array:
+        policy, rows = self.policy, len(observations)
+        if source is None:
+            noise = np.zeros((rows, policy.actions.size), np.float32)
+        else:
+            noise = policy.noise(source, rows)
+        return policy.to_task(self(observations, noise))
 
     # All else in an actor is derived from its policy, by the next `refresh`.
     def __getstate__(self) -> dict[str, Any]:
@@ -76,6 +76,11 @@ class Actor:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _structure=None)
+
+
+def is_plain_policy(policy: Policy) -> bool:
+    has_built_in_head = type(policy).__module__ == policies.__name__
+    return has_built_in_head and not is_altered(policy) and is_plain(policy.network)
 
 
 class _NetworkProgram:

@@ -11,6 +11,9 @@ from torch import nn
 
 from policybench.errors import UsageError
 from policybench.training import policies
+from policybench.training.acting import is_plain_policy
+from policybench.training.graphs.recording import CannotRecord, record_graph
+from policybench.training.graphs.running import GraphPolicy
 from policybench.training.numpy_network import is_altered
 from policybench.training.simulators.plain_data import build, describe
 from policybench.training.simulators.wrappers import Statistics
@@ -19,8 +22,8 @@ from policybench.training.tasks import Task
 
 PolicyData = dict[str, Any]
 
-# Format 2 adds `wrapper_statistics`. A policy without any is still written in format 1.
-FORMAT = 2
+# Format 2 adds `wrapper_statistics`, and format 3 `graph`. A file has the lowest that will do.
+FORMAT = 3
 FILE_NAME = "policy.pt"
 _HEADS: dict[str, Any] = {
     "categorical": policies.CategoricalPolicy,
@@ -51,9 +54,25 @@ def as_bytes(policy: policies.Policy, task: Task, statistics: Statistics | None 
     if names := sorted(task.wrapper_roles.normalize_observations):
         assert statistics, "without its wrappers' statistics, the policy would be of no use"
         saved |= {"format": 2, "wrapper_statistics": {name: statistics[name] for name in names}}
+    if not is_plain_policy(policy):
+        try:
+            saved |= {"format": 3, "graph": record_graph(policy, task)}
+        except CannotRecord as error:
+            saved["unloadable"] = str(error)
     buffer = io.BytesIO()
     torch.save(saved, buffer)
     return buffer.getvalue()
+
+
+def why_unloadable(policy: policies.Policy, task: Task) -> str | None:
+    """What keeps this policy from loading without its algorithm's code, if anything does."""
+    structure = structure_of(policy)
+    try:
+        if structure["head"] is None or structure["layers"] is None:
+            record_graph(policy, task)
+    except CannotRecord as error:
+        return str(error)
+    return None
 
 
 def structure_of(policy: policies.Policy) -> PolicyData:
@@ -78,18 +97,21 @@ def from_bytes(content: bytes, origin: str) -> PolicyData:
             raise UsageError(
                 f"{origin} has format {saved['format']}; upgrade policybench to read it"
             )
-        wrapper_statistics(saved)  # raises if they are missing
+        TaskSpaces(saved)  # raises for any other file of PyTorch's
         return saved
 
 
 def rebuild(saved: PolicyData, origin: str) -> tuple[policies.Policy, "TaskSpaces"]:
     with _refusing_damage(origin):
+        task = TaskSpaces(saved)
+        if "graph" in saved:
+            return GraphPolicy(saved["graph"], saved["state"], task), task
         if saved["head"] is None or saved["layers"] is None:
+            cause = saved.get("unloadable", "it has a network or head of its algorithm's own")
             raise UsageError(
-                f"{origin} has a network or head of its algorithm's own; build that policy, and "
+                f"{origin} needs its algorithm's code, because {cause}. Build that policy, and "
                 "pass torch.load(path)['state'] to its load_state_dict"
             )
-        task = TaskSpaces(saved)
         with torch.random.fork_rng(devices=[]):  # new layers draw weights
             network = nn.Sequential(*(_LAYERS[name](**kept) for name, kept in saved["layers"]))
         policy = _HEADS[saved["head"]](network, task, **saved["head_options"])
@@ -98,7 +120,7 @@ def rebuild(saved: PolicyData, origin: str) -> tuple[policies.Policy, "TaskSpace
 
 
 def wrapper_statistics(saved: PolicyData) -> Statistics:
-    statistics: Statistics = saved["wrapper_statistics"] if saved["format"] >= 2 else {}
+    statistics: Statistics = saved.get("wrapper_statistics", {})
     return statistics
 
 

@@ -28,16 +28,16 @@ class Choices:
         self.space = space
         self.sizes: list[int] = sizes.astype(int).ravel().tolist()
         self.size = sum(self.sizes)
-        self._values = np.concatenate(
+        self.values = np.concatenate(
             [start + np.arange(n) for start, n in zip(first.ravel(), self.sizes, strict=True)]
         ).astype(space.dtype)
-        self._spans = list(pairwise(accumulate(self.sizes, initial=0)))
+        self.spans = list(pairwise(accumulate(self.sizes, initial=0)))
         self._shape = (-1, *(space.shape or ()))
 
     def best(self, scores: Array) -> Array:
         """The one-hot form of the highest score within each choice."""
         one_hot = np.zeros(scores.shape, np.float32)
-        for start, end in self._spans:
+        for start, end in self.spans:
             for row, choice in enumerate(scores[:, start:end].argmax(1).tolist()):
                 one_hot[row, start + choice] = 1
         return one_hot
@@ -45,7 +45,7 @@ class Choices:
     def to_task(self, actions: Array) -> Array:
         """Convert rows of one-hot vectors to actions of the task's space."""
         _, chosen_columns = actions.nonzero()
-        return self._values.take(chosen_columns).reshape(self._shape)
+        return self.values.take(chosen_columns).reshape(self._shape)
 
 
 class Ranges:
@@ -55,25 +55,25 @@ class Ranges:
         self.space = space
         # The bounds get the shape and type of a batch of one action, which makes NumPy fastest.
         dtype = np.result_type(space.low, np.float32)
-        self._low = space.low.astype(dtype).reshape(1, -1)
-        self._high = space.high.astype(dtype).reshape(1, -1)
-        self.size = self._low.size
-        bounded = (self._low > -UNBOUNDED) & (self._high < UNBOUNDED)
+        self.low = space.low.astype(dtype).reshape(1, -1)
+        self.high = space.high.astype(dtype).reshape(1, -1)
+        self.size = self.low.size
+        bounded = (self.low > -UNBOUNDED) & (self.high < UNBOUNDED)
         self.bounded = bool(bounded.all())
-        low, high = np.where(bounded, self._low, -1), np.where(bounded, self._high, 1)
-        self._centre = ((low + high) / 2).clip(self._low, self._high)
-        self._radius = (high - low) / 2
-        self._scales, self._shifts = bool((self._radius != 1).any()), bool(self._centre.any())
+        low, high = np.where(bounded, self.low, -1), np.where(bounded, self.high, 1)
+        self.centre = ((low + high) / 2).clip(self.low, self.high)
+        self.radius = (high - low) / 2
+        self._scales, self._shifts = bool((self.radius != 1).any()), bool(self.centre.any())
         self._shape = (-1, *space.shape)
         self._is_flat = len(space.shape) == 1
 
     def to_task(self, actions: Array) -> Array:
         # This runs at every step, so what would change nothing is left out.
         if self._scales:
-            actions = actions * self._radius
+            actions = actions * self.radius
         if self._shifts:
-            actions = actions + self._centre
-        clipped: Array = np.minimum(np.maximum(actions, self._low), self._high)
+            actions = actions + self.centre
+        clipped: Array = np.minimum(np.maximum(actions, self.low), self.high)
         if self._is_flat and clipped.dtype is self.space.dtype:
             return clipped
         return clipped.astype(self.space.dtype, copy=False).reshape(self._shape)
