@@ -49,7 +49,7 @@ class TransitionCollector:
         self._exploration = exploration
         self._envs = [run.environments.add() for _ in range(envs)]
         self._actor = run.attach(policy, self)
-        self._taken = 0
+        self._queue = list(range(envs))  # the next to take a step comes first
 
     def collect(self, steps: int) -> Iterator[Transition]:
         """Take steps as they are asked for, up to the budget.
@@ -60,10 +60,12 @@ class TransitionCollector:
         if steps > (left := run.budget.actions - run.step):
             steps, run.budget.has_cut_an_iteration = left, True
         self._actor.refresh()
+        first_own_action = 0 if run.starts_trained else options.warmup_steps
         while steps > 0:
-            random_steps = 0 if run.starts_trained else max(0, options.warmup_steps - run.step)
-            count = min(steps, len(envs), random_steps or steps)
-            indices = [(self._taken + turn) % len(envs) for turn in range(count)]
+            random_steps = first_own_action - run.step
+            count = min(steps, len(envs), random_steps if random_steps > 0 else steps)
+            indices, self._queue = self._queue[:count], self._queue[count:]
+            self._queue += indices
             actions = self._actions(indices, at_random=random_steps > 0)
             task_actions = self._policy.to_task(actions)
             for position, index in enumerate(indices):
@@ -75,7 +77,10 @@ class TransitionCollector:
     def _actions(self, indices: list[int], at_random: bool) -> Array:
         """An action for each of these environments, from one pass of the network."""
         policy, source = self._policy, self._run.acting
-        observations = np.array([self._envs[index].observation for index in indices])
+        if len(indices) == 1:  # a view is quicker than a copy
+            observations = self._envs[indices[0]].observation[None]
+        else:
+            observations = np.array([self._envs[index].observation for index in indices])
         if self._options.normalize_observations:
             policy.normalizer.update(observations)
         if at_random:
@@ -90,7 +95,6 @@ class TransitionCollector:
         env, options = self._envs[index], self._options
         observation = env.observation
         following, reward, terminated, truncated = env.step(task_action)
-        self._taken += 1
         episode = self._run.environments.last_episode() if terminated or truncated else None
         terminated |= truncated and not options.bootstrap_time_limits
         reward *= options.reward_scale
