@@ -16,7 +16,7 @@ REFRESH_SECONDS = 2.0
 class LiveFiles:
     def __init__(self, folder: Path, run: Run) -> None:
         self._folder, self._run = folder, run
-        self._first_step, self._started_at = run.task_steps, time.monotonic()
+        self._first_step, self._started_at = 0, 0.0
         self._due_at = 0.0
         self._row_counts = (0, 0)
 
@@ -24,6 +24,8 @@ class LiveFiles:
         run, now = self._run, time.monotonic()
         if now < self._due_at:
             return
+        if not self._due_at:  # the pace is timed from here, after the first evaluation
+            self._first_step, self._started_at = run.task_steps, now
         self._due_at = now + REFRESH_SECONDS
         taken, left = run.task_steps - self._first_step, run.budget.task_steps - run.task_steps
         seconds_left = left * (now - self._started_at) / taken if taken else None

@@ -16,6 +16,8 @@ from policybench.running.messages import Advice, Ending, JobOutcome, Progress
 from policybench.storage.longer_runs import describe_hidden, is_longer
 from policybench.storage.run_folders import LOG, find_runs, folder_of
 
+MIN_TIMED_STEPS = 100  # the time of fewer is mostly that of the evaluation at step 0
+
 
 @dataclass
 class _Pace:
@@ -65,7 +67,8 @@ class TimeLeft:
             return None
         total = 0.0
         for (label, task), steps in self.steps_left.items():
-            pace = next(pace for pace in self._paces(label, task) if pace.steps)
+            known = (pace for pace in self._paces(label, task) if pace.steps >= MIN_TIMED_STEPS)
+            pace = next(known, self._overall)
             total += steps * pace.seconds / pace.steps
         return total
 
