@@ -20,7 +20,7 @@ from policybench.storage.policy_files import save_policy
 from policybench.training import policies
 from policybench.training.acting import Actor
 from policybench.training.optimizers import Adam
-from policybench.training.policy_data import why_unloadable
+from policybench.training.policy_data import problem_with
 from policybench.training.tasks import Task
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")
@@ -55,6 +55,7 @@ NETWORKS = {
     "spectral norm": lambda: Apply(lambda m, x: m.s(x), s=nn.utils.parametrizations.spectral_norm(nn.Linear(8, 8))),
     "weight norm": lambda: Apply(lambda m, x: m.s(x), s=nn.utils.parametrizations.weight_norm(nn.Linear(8, 8))),
     "attention": lambda: Apply(lambda m, x: m.a(x.view(-1, 2, 4)).flatten(1), a=nn.TransformerEncoderLayer(4, 2, 8, batch_first=True)),
+    "one-hot": lambda: Apply(lambda m, x: x * nn.functional.one_hot(x.argmax(1), num_classes=8)),
     "writes slices": lambda: Apply(lambda m, x: torch.zeros_like(x).copy_(x.sort(1).values).index_fill(1, torch.tensor([0]), 1)),
 }  # fmt: skip
 
@@ -71,7 +72,7 @@ def policy_of(network):
 @pytest.mark.parametrize("name", NETWORKS)
 def test_a_loaded_policy_acts_as_the_trained_one(name):
     policy, task = policy_of(NETWORKS[name])
-    assert why_unloadable(policy, task) is None and policy.training
+    assert problem_with(policy, task) is None and policy.training
     save_policy(Path(), policy, task)
     loaded, actor = load_policy("policy.pt"), Actor(policy)
     observations = np.random.default_rng(1).normal(3, 2, (11, 3)).astype(np.float32)
@@ -109,6 +110,24 @@ def test_a_file_cannot_name_an_operation_that_does_more_than_compute(operation):
     torch.save(saved, "policy.pt")
     with pytest.raises(UsageError, match="not allowed"):
         load_policy("policy.pt")
+
+
+@pytest.mark.parametrize(
+    ("function", "flaw"),
+    [(lambda m, x: x - x.mean(), "mixes the rows"), (lambda m, x: x + torch.randn_like(x), "draws random")],
+)  # fmt: skip
+def test_a_flawed_policy_is_named_and_not_exported(function, flaw, capsys):
+    policy, task = policy_of(lambda: Apply(function))
+    policy.network.last.weight.data.fill_(0.01)
+    policy.network.last.bias.data.zero_()
+    assert flaw in problem_with(policy, task)
+    save_policy(Path(), policy, task)
+    assert main(["export", "policy.pt", "--out", "a.onnx"]) == 2 and flaw in capsys.readouterr().err
+    if flaw == "mixes the rows":
+        loaded, observations = load_policy("policy.pt"), np.arange(12.0).reshape(4, 3)
+        assert loaded(observations) == pytest.approx(
+            np.array(list(map(loaded, observations))), abs=1e-6
+        )
 
 
 def test_the_user_hears_before_training(capsys):

@@ -5,11 +5,12 @@ import pytest
 import torch
 from training_helpers import Counter, new_run, register, small_config, train, weights
 
-from policybench.errors import TrainingError
+from policybench.errors import TrainingError, UsageError
 from policybench.training.buffers import ReplayBuffer
 from policybench.training.exploration import CorrelatedNoise
 from policybench.training.networks import mlp
-from policybench.training.policies import DeterministicPolicy
+from policybench.training.optimizers import Adam
+from policybench.training.policies import CategoricalPolicy, DeterministicPolicy
 from policybench.training.priorities import Priorities
 from policybench.training.replay import Replay
 from policybench.training.transitions import Transition
@@ -40,7 +41,8 @@ def test_stretches_in_a_ring_of_several_environments(seed):
     buffer, history, rows = ReplayBuffer(capacity, 1, 1, envs), [], []
     for number in range(added):
         ends = source.random(2) < 0.15
-        history.append(Transition([number], [0], source.normal(), [number + 0.5], *ends, None))
+        reward, env = source.normal(), number % envs
+        history.append(Transition([number], [0], reward, [number + 0.5], *ends, env, None))
         rows.append(buffer.add(history[-1]))
     for first in range(max(0, added - capacity), added):
         stretch = []
@@ -118,3 +120,32 @@ def test_exploration_acts_and_leaves_the_noise_of_updates_alone():
 def test_the_option_reaches_the_update(name):
     one, three = (weights(train(name, "Pendulum-v1", 60, {"n_steps": n})) for n in (1, 3))
     assert not torch.equal(one, three)
+
+
+def test_discrete_actions_are_one_hot_in_the_warm_up_too():
+    run, config = new_run("CartPole-v1"), small_config("td3")
+    replay = Replay(run, CategoricalPolicy(mlp(4, 2, config), run.task), config)
+    replay.collect(20)
+    actions = replay.batch_at(np.arange(20)).actions.tolist()
+    assert set(map(tuple, actions)) == {(0, 1), (1, 0)}
+
+
+def test_a_policy_that_is_only_scored_shares_the_normaliser():
+    run, replay = replay_on(register(Counter), {"normalize_observations": True})
+    run.score_with(DeterministicPolicy(mlp(1, 1, small_config("td3")), run.task))
+    replay.collect(6)
+    assert run.actor.policy.normalizer.mean.tolist() == pytest.approx([1])
+
+
+def test_misuse_of_the_parts_is_refused():
+    buffer, priorities = ReplayBuffer(9, 1, 1), Priorities()
+    first = Transition([0], [0], 1, [1], False, False, 0, None)
+    priorities.add(buffer.add(first))
+    with pytest.raises(TrainingError, match="same `envs`"):
+        buffer.add(first._replace(env=1))
+    with pytest.raises(IndexError):
+        buffer.at(np.array([1]))
+    with pytest.raises(TrainingError, match="not been added"):
+        priorities.update([1], [2.0])
+    with pytest.raises(UsageError, match="betas"):
+        Adam(torch.nn.Linear(1, 1), learning_rate=1, betas=(0.9, 1))

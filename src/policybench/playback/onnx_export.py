@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from policybench.errors import UsageError
 from policybench.files import replacing
 from policybench.storage.policy_files import SavedPolicy, load_policy
+from policybench.training.graphs.running import GraphPolicy
 from policybench.training.policies import Policy
 from policybench.training.spaces import Choices
 
@@ -42,7 +43,7 @@ def _as_onnx(module: "_Deployed") -> bytes:
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:
-        cause = str(error.__cause__ or error).partition("\n")[0]
+        cause = str(error.__cause__ or error).partition("\n")[0][:200]
         raise UsageError(f"PyTorch cannot export this policy to ONNX: {cause}") from error
     assert program is not None
     model = program.model_proto
@@ -63,6 +64,8 @@ class _Deployed(nn.Module):
                 "task, which cannot be exported; train with normalize_observations instead"
             )
         self.policy: Policy = saved.actor.policy
+        if isinstance(self.policy, GraphPolicy) and self.policy.flaw:
+            raise UsageError(f"the policy cannot be exported, because it {self.policy.flaw}")
 
     def forward(self, observations: Tensor) -> Tensor:
         policy, codec = self.policy, self.policy.actions

@@ -31,7 +31,7 @@ from policybench.storage.run_tables import write_tables
 from policybench.training.budget import Budget
 from policybench.training.environments import ReplayMismatch
 from policybench.training.evaluation import notes_on_scores
-from policybench.training.policy_data import why_unloadable
+from policybench.training.policy_data import problem_with
 from policybench.training.run import Keeper, Run, Setup
 from policybench.training.simulators.remote import cpu_seconds
 from policybench.training.spaces import Choices
@@ -98,6 +98,7 @@ class Attempt(Keeper):
         assert run.actor is not None
         write_tables(self._folder, run)
         save_policy(self._folder, run.actor.policy, run.task, run.environments.statistics())
+        self._check_policy(run)  # again, since training may have changed what it does
         for note in notes_on_scores(run.environments, run.scoreboard.rows):
             self._note(note)
         self._write_record(Status.COMPLETE)
@@ -140,11 +141,14 @@ class Attempt(Keeper):
             self._log(f"resumed at step {run.task_steps}")
         elif not (self._may_extend and self._extend(run)):
             self._state_of(run)  # names anything that cannot be saved, before time is spent
-            if run.actor and (cause := why_unloadable(run.actor.policy, run.task)):
-                self.note(f"the saved policy will need the algorithm's code, because {cause}.")
+            self._check_policy(run)
         self._live_files = LiveFiles(self._folder, run)
         self._write_record(Status.RUNNING)
         self._report(run.task_steps)
+
+    def _check_policy(self, run: Run) -> None:
+        if run.actor and (problem := problem_with(run.actor.policy, run.task)):
+            self.note(f"{problem}.")
 
     def _resume(self, run: Run, saved: dict[str, Any]) -> None:
         self._tracker.resume(saved["inputs"])

@@ -62,10 +62,8 @@ def _in_use(runs: list[StoredRun], causes: dict[Path, str]) -> dict[Path, str]:
     extending_in_place = {run.folder for run in unfinished}
     uses = {}
     for run in (run for run in runs if run.folder in causes):
-        is_base = (
-            run.cell,
-            run.folder.name,
-        ) in extending or run.folder.parent in extending_in_place
+        place = (run.cell, run.folder.name)
+        is_base = place in extending or run.folder.parent in extending_in_place
         policies = (path for path in run_folders.own_files(run.folder) if _is_policy(path))
         if is_base and run.record and run.record.kept:
             uses[run.folder] = "the run that takes its place is unfinished"

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from policybench.errors import TrainingError
 from policybench.training.spaces import Array
 from policybench.training.state.memory import PartlyFilled
 from policybench.training.transitions import Transition
@@ -41,6 +42,11 @@ class ReplayBuffer:
 
     def add(self, transition: Transition) -> int:
         """Returns the row that it is stored in."""
+        if transition.env != self._added % self._envs:
+            raise TrainingError(
+                f"the buffer expects every transition of {self._envs} environments, in turn; "
+                "give it the same `envs` as the collector"
+            )
         memory, start, end = self._memory, self._action_start, self._action_end
         row = memory.rows[index := self._added % len(memory.rows)]
         row[:start], row[start:end] = transition.observation, transition.action
@@ -51,7 +57,8 @@ class ReplayBuffer:
         return index
 
     def at(self, rows: Array) -> StoredTransitions:
-        taken, start, end = self._memory.rows.take(rows, 0), self._action_start, self._action_end
+        taken = self._memory.rows[: len(self)].take(rows, 0)
+        start, end = self._action_start, self._action_end
         rewards, terminated, truncated = taken[:, _REWARD:].T
         observations, actions, following = (
             taken[:, :start],
@@ -66,6 +73,8 @@ class ReplayBuffer:
         The reward is their discounted sum. A stretch is shorter where its episode ends, for any
         reason, or where the environment has not gone on yet. The discount is γ^k after k steps.
         """
+        if steps < 1:
+            raise ValueError(f"a stretch needs at least one step, not {steps}")
         first, discounts = self.at(rows), np.full(len(rows), gamma)
         if steps == 1:
             return first, discounts

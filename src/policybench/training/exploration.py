@@ -6,6 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
+from policybench.errors import UsageError
 from policybench.training.spaces import Array
 
 
@@ -26,6 +27,8 @@ class CorrelatedNoise:
     """
 
     def __init__(self, size: int, correlation: float) -> None:
+        if not -1 <= correlation <= 1:
+            raise UsageError(f"a correlation lies between -1 and 1, and {correlation} does not")
         self._size, self._correlation = size, correlation
         self._last: dict[int, Array] = {}  # by environment
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
-from policybench.errors import TrainingError
+from policybench.errors import TrainingError, UsageError
 
 
 class Weights:
@@ -132,6 +132,8 @@ class Optimizer(nn.Module):
     ) -> None:
         """A `max_grad_norm` of 0 leaves gradients unclipped. Weight decay is as in AdamW."""
         super().__init__()
+        if weight_decay < 0:
+            raise UsageError(f"weight_decay must not be negative, and is {weight_decay}")
         self.weights = Weights(*owners)
         self.max_grad_norm, self.epsilon = max_grad_norm, epsilon
         self.weight_decay = weight_decay
@@ -174,6 +176,8 @@ class Adam(Optimizer):
     ) -> None:
         """The other options are those of `Optimizer`."""
         super().__init__(*owners, **options)
+        if not all(0 <= beta < 1 for beta in betas):
+            raise UsageError(f"Adam's betas must be at least 0 and below 1, and are {betas}")
         self.beta1, self.beta2 = betas
 
     def _step(self, vector: Tensor, gradient: Tensor) -> None:

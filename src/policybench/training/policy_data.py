@@ -64,15 +64,16 @@ def as_bytes(policy: policies.Policy, task: Task, statistics: Statistics | None 
     return buffer.getvalue()
 
 
-def why_unloadable(policy: policies.Policy, task: Task) -> str | None:
-    """What keeps this policy from loading without its algorithm's code, if anything does."""
+def problem_with(policy: policies.Policy, task: Task) -> str | None:
+    """What the user should know about saving this policy, if anything."""
     structure = structure_of(policy)
+    if structure["head"] and structure["layers"] is not None:
+        return None
     try:
-        if structure["head"] is None or structure["layers"] is None:
-            record_graph(policy, task)
+        flaw = record_graph(policy, task)["flaw"]
     except CannotRecord as error:
-        return str(error)
-    return None
+        return f"the saved policy will need the algorithm's code, because {error}"
+    return flaw and f"the policy {flaw}"
 
 
 def structure_of(policy: policies.Policy) -> PolicyData:

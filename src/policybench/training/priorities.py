@@ -29,6 +29,9 @@ class Priorities:
     def update(self, rows: Array, priorities: Array | Tensor) -> None:
         if isinstance(priorities, Tensor):
             priorities = priorities.detach().cpu().numpy()
+        rows, priorities = np.asarray(rows), np.asarray(priorities)
+        if rows.min() < 0 or rows.max() >= self._leaves or not self._of(rows).all():
+            raise TrainingError("a priority was given for a row that has not been added")
         if not (np.isfinite(priorities) & (priorities > 0)).all():
             raise TrainingError("a priority is not a positive, finite number")
         self.greatest = max(self.greatest, float(priorities.max()))
@@ -56,9 +59,13 @@ class Priorities:
 
     def importance_weights(self, rows: Array, beta: float) -> Array:
         """P(row)^−β, scaled so that the largest among these rows is 1."""
-        priorities = self._nodes[self._leaves + rows]
+        priorities = self._of(rows)
         weights: Array = ((priorities.min() / priorities) ** beta).astype(np.float32)
         return weights
+
+    def _of(self, rows: Array) -> Array:
+        priorities: Array = self._nodes[self._leaves + rows]
+        return priorities
 
     @property
     def _depth(self) -> int:

@@ -208,6 +208,7 @@ class Run:
         """Evaluate and save this policy, in place of the one that acts."""
         self.registered.append(policy)
         self.actor = Actor(policy)
+        self._share_normalizer()
 
     def minibatches(self, size: int, *tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
         """One pass over the rows, in random order. The last minibatch may be smaller."""
@@ -245,7 +246,15 @@ class Run:
         if self.actor is None or self.actor.policy is self._acting_policy:
             self.actor = Actor(policy)
         self._acting_policy = policy
+        self._share_normalizer()
         return Actor(policy, self.compiled)
+
+    def _share_normalizer(self) -> None:
+        """A policy that is only scored learns from batches that the acting one has normalised."""
+        scored, *acting = self._policies()
+        if acting:
+            scored.normalizer = acting[0].normalizer
+            self.actor = Actor(scored)
 
     def evaluate_due(self, updated: bool = False) -> None:
         """Score the policy at each evaluation step that has been reached and not yet scored.

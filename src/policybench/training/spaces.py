@@ -96,6 +96,12 @@ def action_codec(space: spaces.Space[Any]) -> Choices | Ranges:
     )
 
 
+def random_actions(codec: Choices | Ranges, source: np.random.Generator, count: int) -> Array:
+    """Uniformly random actions, in the form that networks use."""
+    scores = source.uniform(-1, 1, (count, codec.size)).astype(np.float32)
+    return codec.best(scores) if isinstance(codec, Choices) else scores
+
+
 def observation_size(space: spaces.Space[Any]) -> int:
     try:
         return spaces.flatdim(space)

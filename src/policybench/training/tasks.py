@@ -32,7 +32,12 @@ from policybench.training.simulators.remote import RemoteSimulator, Surroundings
 from policybench.training.simulators.simulator import CopySettings, Simulator
 from policybench.training.simulators.wrapper_trials import Past, Response
 from policybench.training.simulators.wrappers import Statistics, WrapperRoles
-from policybench.training.spaces import Array, Choices, action_codec, observation_size
+from policybench.training.spaces import (
+    Array,
+    action_codec,
+    observation_size,
+    random_actions,
+)
 from policybench.training.streams import stream
 
 # The tasks in these modules share nothing between copies, draw only from their `np_random`, and
@@ -90,9 +95,7 @@ class Task:
 
     def random_actions(self, source: np.random.Generator, count: int) -> Array:
         """Uniformly random actions, in the task's own space."""
-        scores = source.uniform(-1, 1, (count, self.actions.size)).astype(np.float32)
-        chosen = self.actions.best(scores) if isinstance(self.actions, Choices) else scores
-        return self.actions.to_task(chosen)
+        return self.actions.to_task(random_actions(self.actions, source, count))
 
     def new_copy(
         self,

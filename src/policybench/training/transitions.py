@@ -5,20 +5,22 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from policybench.errors import TrainingError
 from policybench.training.environments import FinishedEpisode
 from policybench.training.exploration import Exploration
 from policybench.training.policies import Policy
 from policybench.training.run import Run
-from policybench.training.spaces import Array
+from policybench.training.spaces import Array, random_actions
 
 
 class Transition(NamedTuple):
     observation: Array  # as the task gave it, not normalised
-    action: Array  # from −1 to 1, whatever the task's bounds
-    reward: float
+    action: Array  # from −1 to 1 whatever the task's bounds, or one-hot
+    reward: float  # times `reward_scale`
     next_observation: Array  # what the action led to, never the start of the next episode
     terminated: bool  # the episode reached a terminal state: no value follows
     truncated: bool  # a time limit cut the episode
+    env: int  # which environment took it
     episode: FinishedEpisode | None  # the one that ended with this transition
 
 
@@ -84,12 +86,14 @@ class TransitionCollector:
         if self._options.normalize_observations:
             policy.normalizer.update(observations)
         if at_random:
-            return source.uniform(-1, 1, (len(indices), policy.actions.size)).astype(np.float32)
+            return random_actions(policy.actions, source, len(indices))
         if self._exploration is None:
             return self._actor(observations, policy.noise(source, len(indices)))
         starts = [self._envs[index].time == 0 for index in indices]
-        noise = self._exploration.noise(source, indices, starts)
-        return self._actor(observations, np.asarray(noise, np.float32))
+        noise = np.asarray(self._exploration.noise(source, indices, starts), np.float32)
+        if noise.shape != (shape := (len(indices), policy.actions.size)):
+            raise TrainingError(f"the exploration gave noise of shape {noise.shape}, not {shape}")
+        return self._actor(observations, noise)
 
     def _step(self, index: int, action: Array, task_action: Array) -> Transition:
         env, options = self._envs[index], self._options
@@ -98,4 +102,6 @@ class TransitionCollector:
         episode = self._run.environments.last_episode() if terminated or truncated else None
         terminated |= truncated and not options.bootstrap_time_limits
         reward *= options.reward_scale
-        return Transition(observation, action, reward, following, terminated, truncated, episode)
+        return Transition(
+            observation, action, reward, following, terminated, truncated, index, episode
+        )

@@ -29,6 +29,9 @@ def find_operation(name: str, overload: str) -> Any | None:
     operation = getattr(getattr(torch.ops.aten, name, None), overload, None)
     if not isinstance(operation, torch._ops.OpOverload):
         return None
-    plain = getattr(getattr(torch.ops.aten, plain_name, None), overload, operation)
-    is_tagged = not _TAGS.isdisjoint([*operation.tags, *plain.tags])
+    plain = getattr(torch.ops.aten, plain_name, getattr(torch.ops.aten, name))
+    forms = [operation, *(getattr(plain, each) for each in plain.overloads())]
+    is_tagged = any(not _TAGS.isdisjoint(form.tags) for form in forms)
+    if not torch._C._dispatch_has_kernel(operation.name()):  # it belongs to TorchScript
+        return None
     return operation if is_tagged or plain_name in _OTHERS else None

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
@@ -18,6 +19,8 @@ from policybench.training.acting import evaluation_mode
 from policybench.training.graphs.operations import find_operation
 from policybench.training.graphs.running import (
     ALIGNMENT,
+    DRAWS_AT_RANDOM,
+    MIXES_ROWS,
     NOISES,
     TORCH_CONSTANTS,
     Graph,
@@ -50,7 +53,9 @@ def record_graph(policy: Policy, task: Task) -> Graph:
                 "noise": _noise_of(policy),
                 "bound": _bound_of(policy),
             }
-            _try_out(graph, policy, task)
+            recorded = GraphPolicy(graph, policy.state_dict(), task)
+            _try_out(recorded, policy, task)
+            graph["flaw"] = _flaw_of(recorded, task)
     except CannotRecord:
         raise
     except Exception as error:
@@ -131,7 +136,7 @@ class _Recorder(TorchDispatchMode):
 def _record(policy: Policy, task: Task, weights: dict[str, Any], rows: int) -> _Recorder:
     inputs = _inputs(policy, task, rows, f"recording {rows}")
     recorder = _Recorder(inputs, weights)
-    with recorder:
+    with recorder, _OneHotByComparison():
         actions = policy.choose(*inputs)
     recorder.result = recorder.describe(actions)
     return recorder
@@ -177,16 +182,47 @@ def _bound_of(policy: Policy) -> str:
     raise CannotRecord("its `to_task` is neither a clip nor a tanh; let `choose` give −1 to 1")
 
 
-def _try_out(graph: Graph, policy: Policy, task: Task) -> None:
-    recorded = GraphPolicy(graph, policy.state_dict(), task)
+def _try_out(recorded: GraphPolicy, policy: Policy, task: Task) -> None:
     for number, rows in enumerate(TRIED_ROWS):
         results = []
         for each in (policy, recorded):
             with isolated_globals(stream(0, "trial", number)):
-                results.append(each.choose(*_inputs(policy, task, rows, f"trial {number}")))
+                inputs = _inputs(policy, task, rows, f"trial {number}")
+                try:
+                    results.append(each.choose(*inputs))
+                except (IndexError, RuntimeError) as error:
+                    raise CannotRecord(
+                        f"it acts otherwise on a batch of {rows}, as after a squeeze() that names "
+                        f"no dimension ({error})"
+                    ) from error
         expected, found = results
         if expected.shape != found.shape or not expected.allclose(found, 1e-4, 1e-5, True):
             raise CannotRecord("it computes outside PyTorch, or remembers its earlier calls")
+
+
+def _flaw_of(policy: GraphPolicy, task: Task) -> str | None:
+    """The way in which a deterministic action depends on more than its observation, if it does."""
+    observations = torch.tensor(stream(0, "flaws").standard_normal((32, task.observation_size)))
+    inputs = (observations.float(), torch.zeros(len(observations), policy.actions.size))
+    together, again = (policy.choose(*inputs) for _ in range(2))
+    if not together.allclose(again, equal_nan=True):
+        return DRAWS_AT_RANDOM
+    alone = torch.cat(list(map(policy.choose, *(each[:, None] for each in inputs))))
+    return None if together.allclose(alone, 1e-3, 1e-4, True) else MIXES_ROWS
+
+
+class _OneHotByComparison(TorchFunctionMode):
+    """PyTorch's own `one_hot` checks its input by reading it, which would look like an `if`."""
+
+    def __torch_function__(
+        self, function: Any, types: Any, arguments: Any = (), named: Any = None
+    ) -> Any:
+        if function is torch.nn.functional.one_hot:
+            given: list[Any] = [*arguments, *(named or {}).values(), -1]
+            chosen, classes = given[:2]
+            if classes > 0:
+                return (chosen[..., None] == torch.arange(classes)).long()
+        return function(*arguments, **named or {})
 
 
 @contextmanager

@@ -16,6 +16,9 @@ from policybench.training.tasks import Task
 Graph = dict[str, Any]
 ALIGNMENT = 64  # bytes
 TORCH_CONSTANTS = (torch.dtype, torch.layout, torch.memory_format)
+# The flaws that a graph may have. With either, it still gives the scores that its policy gave.
+DRAWS_AT_RANDOM = "draws random numbers of its own, so zero noise gives no deterministic action"
+MIXES_ROWS = "mixes the rows of a batch, as a mean() that names no dimension does"
 # The ways to draw noise that a graph can name, each given a generator and a shape.
 NOISES: dict[str, Any] = {
     "normal": lambda source, shape: source.standard_normal(shape, np.float32),
@@ -34,6 +37,7 @@ class GraphPolicy(Policy):
         super().__init__(nn.Sequential(), task)
         self.normalizer.set_extra_state(state["normalizer._extra_state"])
         self.bound, self._graph = graph["bound"], graph
+        self.flaw: str | None = graph.get("flaw")
         self._weights = {
             name: _placed(state[name], offset) for name, offset in graph["offsets"].items()
         }
@@ -44,6 +48,8 @@ class GraphPolicy(Policy):
             self._operations.append((operation, arguments, named))
 
     def choose(self, observations: Tensor, noise: Tensor) -> Tensor:
+        if self.flaw == MIXES_ROWS and len(observations) > 1:  # it was scored on single rows
+            return torch.cat(list(map(self.choose, observations[:, None], noise[:, None])))
         values = [observations, noise]
         for operation, arguments, named in self._operations:
             named = {name: self._argument(each, values) for name, each in named.items()}
