@@ -32,6 +32,6 @@ def find_operation(name: str, overload: str) -> Any | None:
     plain = getattr(torch.ops.aten, plain_name, getattr(torch.ops.aten, name))
     forms = [operation, *(getattr(plain, each) for each in plain.overloads())]
     is_tagged = any(not _TAGS.isdisjoint(form.tags) for form in forms)
-    if not torch._C._dispatch_has_kernel(operation.name()):  # it belongs to TorchScript
+    if not torch._C._dispatch_has_kernel(operation._name):  # it belongs to TorchScript
         return None
     return operation if is_tagged or plain_name in _OTHERS else None
