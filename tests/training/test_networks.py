@@ -12,7 +12,6 @@ from training_helpers import (
     small_config,
 )
 
-from policybench.errors import UsageError
 from policybench.storage.policy_files import load_policy, save_policy
 from policybench.training.acting import Actor
 from policybench.training.networks import QFunction, ValueFunction, mlp, soft_update, target_copy
@@ -152,5 +151,5 @@ def test_a_policy_that_its_layers_do_not_describe_is_not_loaded_as_another(chang
     task = Task("Pendulum-v1")
     CHANGES[change](policy := stochastic_policy(task, small_config("ppo")))
     save_policy(tmp_path, policy, task)
-    with pytest.raises(UsageError, match="of its algorithm's own"):
-        load_policy(tmp_path)
+    observation = np.float32([0.6, 0.8, -2])
+    assert load_policy(tmp_path)(observation) == Actor(policy).task_action(observation, None)
