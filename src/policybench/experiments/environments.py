@@ -13,6 +13,7 @@ from policybench.errors import UsageError, unknown
 from policybench.experiments.jobs import RETURN, SUCCESS_KEYS, Scoring
 from policybench.experiments.task_checks import REPEATING_WRAPPERS, open_task
 from policybench.files import read_toml
+from policybench.training.evaluation import CUT_EPISODES
 from policybench.training.simulators import recipes
 from policybench.training.simulators.building import build_task
 from policybench.training.simulators.definitions import (
@@ -23,7 +24,7 @@ from policybench.training.simulators.definitions import (
 )
 from policybench.validation import Count, Table, validate
 
-_TAKEN_COLUMNS = ("algorithm", "task", "seed", "step", RETURN, "cpu_seconds", "cut_episodes")
+_TAKEN_COLUMNS = ("algorithm", "task", "seed", "step", RETURN, "cpu_seconds", CUT_EPISODES)
 
 
 def _storable(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -161,7 +162,7 @@ class EnvironmentTable(Table):
         return NamedEnvironment(definition, scoring)
 
 
-Environments = dict[str, EnvironmentTable]
+EnvironmentTables = dict[str, EnvironmentTable]
 
 
 def _keeps_the_returns(definition: TaskDefinition) -> bool:
@@ -179,7 +180,7 @@ def environment_of(task: str, tables: Mapping[str, EnvironmentTable]) -> NamedEn
 
 def load_environment(name: str, path: Path) -> NamedEnvironment:
     """One environment of any TOML file. The file's other keys are not looked at."""
-    tables = validate(Environments, read_toml(path).get("environments", {}), str(path))
+    tables = validate(EnvironmentTables, read_toml(path).get("environments", {}), str(path))
     if name not in tables:
         raise UsageError(f"{path}: {unknown('environment', name, tables)}")
     return tables[name].named(name)

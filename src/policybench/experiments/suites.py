@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from policybench.errors import UsageError, unknown
-from policybench.experiments.environments import Environments
+from policybench.experiments.environments import EnvironmentTables
 from policybench.experiments.jobs import Context
 from policybench.experiments.presets import Preset, Settings, find_toml, load_preset, settings_for
 from policybench.experiments.search_spaces import Search
@@ -48,7 +48,7 @@ class SuiteFile(Table):
     eval_episodes: Count = 10
     eval_actions: Literal["deterministic", "sampled"] = "deterministic"
     keep_policies: tuple[Annotated[int, Field(ge=0)], ...] = ()
-    environments: Environments = Field(default_factory=dict)
+    environments: EnvironmentTables = Field(default_factory=dict)
     presets: tuple[str, ...] = ()
     settings: Settings = Field(default_factory=dict)
     search: dict[str, dict[str, Search]] = Field(default_factory=dict)

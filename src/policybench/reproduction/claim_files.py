@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import Field
 
 from policybench.errors import UsageError, unknown
+from policybench.experiments.jobs import RETURN
 from policybench.experiments.presets import load_preset, settings_for
 from policybench.experiments.sources import resolve_algorithm
 from policybench.files import read_toml
@@ -77,15 +78,15 @@ def _read_environments(file: ClaimsFile, path: Path) -> "dict[str, NamedEnvironm
     if not file.environments:
         return {}
     # Imported here because it needs PyTorch, which other claims can be listed without.
-    from policybench.experiments.environments import Environments
+    from policybench.experiments.environments import EnvironmentTables
 
-    tables = validate(Environments, file.environments, f"{path}: environments")
+    tables = validate(EnvironmentTables, file.environments, f"{path}: environments")
     return {name: table.named(name) for name, table in tables.items()}
 
 
 def _check_metric(entry: ClaimEntry, environment: "NamedEnvironment") -> None:
     scoring = environment.scoring
-    if scoring.metric != "return" and entry.metric == "training":
+    if scoring.metric != RETURN and entry.metric == "training":
         raise UsageError(
             f"{entry.task} is scored by {scoring.metric}, which only evaluations record; "
             'use metric = "evaluation"'

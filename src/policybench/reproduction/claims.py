@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from policybench.errors import UsageError, unknown
+from policybench.experiments.jobs import RETURN
 from policybench.validation import Count, Table
 
 if TYPE_CHECKING:  # that module needs PyTorch, which `reproduce --list` should not wait for
@@ -86,7 +87,7 @@ class Claim:
     @property
     def column(self) -> str:
         """The column of the evaluations that the published score is a value of."""
-        return self.environment.scoring.metric if self.environment else "return"
+        return self.environment.scoring.metric if self.environment else RETURN
 
     @property
     def evaluation_settings(self) -> dict[str, Any]:
@@ -117,7 +118,7 @@ class Claim:
         if entry.metric == "training":
             return f"mean of the last {entry.last} training episodes"
         episodes = f"{entry.eval_episodes} episodes, {entry.eval_actions} actions"
-        if self.column != "return":
+        if self.column != RETURN:
             episodes = f"{self.column} in {episodes}"
         if entry.last in (None, 1):
             return f"last evaluation ({episodes})"

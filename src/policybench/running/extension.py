@@ -46,8 +46,8 @@ def best_shorter_run(job: Job, folder: Path) -> ShorterRun | None:
     places = moved_aside(folder)
     if folder.parent.name == job.experiment:  # in a results folder
         places += folder.parent.parent.glob(f"*/{folder.name}")
-    elif folder.name == f"{job.experiment}-{job.seed}":  # in the cache of a cluster's worker
-        places += folder.parent.glob(f"*-{job.seed}")
+    elif folder.name == run_folders.name_in_cache(job.experiment, job.seed):
+        places += folder.parent.glob(run_folders.name_in_cache("*", job.seed))
     found = [run for place in sorted(places) if (run := shorter_run_in(place, job))]
     return max(found, key=lambda run: (run.obstacle is None, run.record.steps), default=None)
 

@@ -72,7 +72,9 @@ def train(job: Job, execution: Execution, task_key: str) -> RemoteResult:
 
     The run's folder is in the cache, so any worker that shares the cache can resume or extend it.
     """
-    folder = cache_folder().absolute() / "runs" / f"{job.experiment}-{job.seed}"
+    folder = (
+        cache_folder().absolute() / "runs" / run_folders.name_in_cache(job.experiment, job.seed)
+    )
     _discard_if_stale(job, folder)
     outcome = _train_while_wanted(job, folder, execution, task_key)
     if outcome.ending in (Ending.BUSY, Ending.INTERRUPTED):

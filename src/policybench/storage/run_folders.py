@@ -48,6 +48,11 @@ def folder_of(job: Job, results: Path) -> Path:
     return cell / job.experiment / f"seed-{job.seed}"
 
 
+def name_in_cache(experiment: str, seed: int) -> str:
+    """The name of a run's folder in the cache of a cluster's worker."""
+    return f"{experiment}-{seed}"
+
+
 def policy_path(folder: Path, step: int | None = None) -> Path:
     """The file of a run's last policy, or of the one that it kept at a step."""
     return folder / "policy.pt" if step is None else folder / POLICIES / f"step-{step}.pt"
