@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_metric_options(parser)
     add = parser.add_argument
     add(
-        "--figure", type=Path, metavar="FILE", help="a TOML file with any of the next seven choices"
+        "--figure", type=Path, metavar="FILE", help="a TOML file with any of the next eight choices"
     )
     add("--algorithms", nargs="+", metavar="A", help="only these, in this order")
     add("--tasks", nargs="+", metavar="ID", help="only these, in this order")
@@ -32,6 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--until", type=count, metavar="STEP", help="cut all runs here")
     add("--smoothing", type=index, metavar="STEPS", help="the window for the main figure's curves")
+    add("--remarks", nargs="+", metavar="TEXT", help="your paragraphs on the final scores")
     add("--names", type=assignment, nargs="+", metavar="NAME=SHOWN", help="names to show")
     add("--colours", type=assignment, nargs="+", metavar="NAME=COLOUR", help="such as ppo=#0072b2")
     add_curves_options(parser)

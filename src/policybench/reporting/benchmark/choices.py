@@ -22,6 +22,7 @@ class Choices(Table):
     published: tuple[str, ...] = ()
     until: Count | None = None
     smoothing: Annotated[int, Field(ge=0)] = 0
+    remarks: tuple[str, ...] = ()
     names: dict[str, Annotated[str, Field(min_length=1)]] = Field(default_factory=dict)
     colours: dict[str, str] = Field(default_factory=dict)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from policybench.analysis.anchors import Anchor
-from policybench.analysis.caveats import caveats
+from policybench.analysis.caveats import against_random, caveats
 from policybench.analysis.diagnosis.findings import diagnose
 from policybench.analysis.diagnosis.logs import logs_of
 from policybench.analysis.lineup import line_up
@@ -16,6 +16,7 @@ from policybench.reporting import style
 from policybench.reporting.benchmark import tables
 from policybench.reporting.benchmark.aggregate_section import add_aggregates
 from policybench.reporting.benchmark.choices import Choices, select, with_claims_named_as_ours
+from policybench.reporting.benchmark.ideas_section import add_ideas
 from policybench.reporting.benchmark.limits import refuse_unreportable
 from policybench.reporting.benchmark.logs_section import add_logged_metrics
 from policybench.reporting.benchmark.looks import Looks
@@ -70,7 +71,10 @@ def write_report(
         page.bullets(notes)
     page.heading("Final scores")
     page.table(finals, caption, "final-scores")
+    for paragraph in (*against_random(study), *choices.remarks):
+        page.text(paragraph)
     published = add_published(page, lineup, looks)
+    add_ideas(page, study)
     with style.theme():
         add_variants(page, study, styles)
         aggregates = add_aggregates(page, study, styles)

@@ -1,0 +1,51 @@
+"""The part of a report that says what each idea, from REINFORCE onwards, bought in these runs."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from policybench.analysis.caveats import on_shortfalls
+from policybench.analysis.ideas import IdeaEffect, idea_effects
+from policybench.analysis.study import Study
+from policybench.reporting.benchmark import tables
+from policybench.reporting.formats import listed
+from policybench.reporting.page import Page
+
+CAPTION = (
+    "The algorithm's normalised final IQM minus that of the one it builds on, with a 95% interval, "
+    "on the anchored tasks that both ran for equally many steps. The two also differ in their "
+    "settings, so a change need not come from the idea alone. The intervals are not adjusted for "
+    "the number of comparisons."
+)
+
+
+def add_ideas(page: Page, study: Study) -> None:
+    if not (effects := [*idea_effects(study)]):
+        return
+    page.heading("What each idea bought")
+    page.text(_account(effects))
+    rows = [
+        [each.idea, each.algorithm, each.base, len(each.tasks), tables.with_interval(each.change)]
+        for each in effects
+    ]
+    columns = ["Idea", "Algorithm", "Builds on", "Tasks", "Change"]
+    names = dict.fromkeys(name for each in effects for name in (each.base, each.algorithm))
+    remark = on_shortfalls(study, names, study.tasks)
+    page.table(pd.DataFrame(rows, columns=columns), CAPTION + remark, "ideas")
+
+
+def _account(effects: Sequence[IdeaEffect]) -> str:
+    """It claims a gain or a loss only where the interval excludes 0."""
+    gains = [each for each in effects if each.change.low > 0]
+    losses = [each for each in effects if each.change.high < 0]
+    unclear = [each for each in effects if each not in gains + losses]
+    openings = (
+        ("The final score rose with", gains),
+        ("The final score fell with", losses),
+        ("These runs show neither a gain nor a loss from", unclear),
+    )
+    return " ".join(
+        f"{opening} {listed([f'{each.idea} ({each.algorithm})' for each in group])}."
+        for opening, group in openings
+        if group
+    )
