@@ -215,6 +215,7 @@ def suite_options_from(args: argparse.Namespace) -> "SuiteOptions":
         algorithms=args.algorithms,
         tasks=args.tasks,
         seeds=args.seeds,
+        first_seed=getattr(args, "first_seed", None),
         steps=args.steps,
         compiled=args.compile,
         device=args.device,

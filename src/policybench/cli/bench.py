@@ -10,6 +10,7 @@ from policybench.cli.arguments import (
     add_suite_options,
     count,
     execution_from,
+    index,
     suite_options_from,
 )
 from policybench.errors import UsageError
@@ -24,6 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_suite_options(parser)
     add("--preset", nargs="+", default=[], metavar="NAME", help="more presets, such as tune writes")
     add("--seeds", type=count, metavar="COUNT", help="seeds for each algorithm and task")
+    add("--first-seed", type=index, metavar="SEED", help="they count up from this one")
     add("--results", type=Path, metavar="DIR", help="default: results/runs/SUITE")
     add("--out", type=Path, metavar="DIR", help="for the report (default: reports/local/SUITE)")
     add("--anchors", type=Path, metavar="FILE", help="random and reference scores of more tasks")

@@ -48,6 +48,7 @@ class SuiteOptions:
     algorithms: Sequence[str] | None = None
     tasks: Sequence[str] | None = None
     seeds: int | None = None
+    first_seed: int | None = None
     steps: int | None = None
     compiled: bool | None = None
     device: str = "cpu"
@@ -61,6 +62,7 @@ def plan_suite(suite: Suite, options: SuiteOptions, command: list[str] | None = 
     tasks, seeds = list(dict.fromkeys(options.tasks or file.tasks)), options.seeds or file.seeds
     if len(entries) * len(tasks) * seeds > MAX_RUNS:
         raise UsageError(f"the suite is over the limit of {MAX_RUNS:,} runs; split it")
+    first_seed = file.first_seed if options.first_seed is None else options.first_seed
     keep_policies = options.keep_policies or file.keep_policies
     budgets = {task: options.steps or file.budgets.get(task, file.steps) for task in tasks}
     refuse_policies_past(max(budgets.values()), keep_policies)
@@ -68,7 +70,7 @@ def plan_suite(suite: Suite, options: SuiteOptions, command: list[str] | None = 
     refusals = []
     for entry, task in itertools.product(entries, tasks):
         budget, context = budgets[task], replace(suite.context(entry, task), command=command)
-        own_seeds = range(file.first_seed, file.first_seed + seeds)
+        own_seeds = range(first_seed, first_seed + seeds)
         if entry.algorithm in file.programs:
             jobs += plan_program(suite, entry, task, own_seeds, budget, options.device, context)
             continue

@@ -66,6 +66,7 @@ def _rerun_command(request: BenchRequest) -> list[str]:
         "--algorithms": [relative_if_inside(name) for name in options.algorithms or ()],
         "--tasks": options.tasks,
         "--seeds": [str(options.seeds)] if options.seeds else None,
+        "--first-seed": None if options.first_seed is None else [str(options.first_seed)],
         "--steps": [str(options.steps)] if options.steps else None,
         "--keep-policies": [str(step) for step in options.keep_policies or ()],
         "--precision": [options.precision] if options.precision else None,
