@@ -57,7 +57,7 @@ def validate(kind: type[T], value: object, where: str) -> T:
         place = _place(where, first["loc"])
         if first["type"] == "value_error":  # from one of our validators, in our own words
             raise UsageError(f"{place}: {first['ctx']['error']}") from None
-        message = first["msg"][0].lower() + first["msg"][1:]
+        message = first["msg"][0].lower() + first["msg"][1:].replace("valid tuple", "list")
         given = "" if first["type"] == "missing" else f", not {first['input']!r}"
         raise UsageError(f"{place}: {message}{given}") from None
 

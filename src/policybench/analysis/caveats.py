@@ -48,15 +48,19 @@ def on_shortfalls(study: Study, algorithms: Iterable[str], tasks: Sequence[str])
 
 def against_random(study: Study) -> Iterator[str]:
     """A sentence on the runs that end no better than a random policy, if any task has anchors."""
-    cells = {pair: cell for pair, cell in study.cells.items() if pair[1] in study.anchors}
+    cells = {
+        (algorithm, task): study.cells[algorithm, task]
+        for algorithm in study.algorithms
+        for task in study.anchored_tasks(algorithm)
+    }
     no_better = [
-        f"{count} of {len(cell.finals)} of {algorithm} on {task}"
+        f"{algorithm} on {task} ({count} of {len(cell.finals)})"
         for (algorithm, task), cell in cells.items()
         if (count := (study.normalise(cell.finals, task) <= 0).sum())
     ]
     where = "" if len(cells) == len(study.cells) else " on the tasks with anchors"
     if no_better:
-        yield f"Runs that end no better than a random policy{where}: {'; '.join(no_better)}."
+        yield f"Runs that end no better than a random policy{where}: {', '.join(no_better)}."
     elif cells:
         yield f"Every scored run{where} ends above a random policy."
 

@@ -10,7 +10,7 @@ from policybench.analysis.merging import merge_sources, refuse_clashes
 from policybench.analysis.readers.score_tables import RERUN_SEEDS
 from policybench.analysis.readers.sources import read_source
 from policybench.analysis.readers.table_columns import ChosenColumns, Columns
-from policybench.analysis.results import Results, tabulate
+from policybench.analysis.results import Results, tabulate, without_notes_on
 from policybench.analysis.short_runs import cut_at, mark_short_runs
 from policybench.errors import UsageError
 from policybench.experiments.changes import in_brief
@@ -31,7 +31,7 @@ def load_results(*paths: str | os.PathLike[str], columns: Columns | None = None)
 def read_results(
     paths: Sequence[Path], columns: Columns | None = None, until: int | None = None
 ) -> Results:
-    """The results in all these sources, up to the step `until`. Each source is read once."""
+    """The results in all these sources, up to the step `until`; see `cut_at`."""
     chosen = ChosenColumns(columns)
     if not paths:
         raise UsageError("name at least one result folder or score table")
@@ -43,11 +43,12 @@ def read_results(
             raise UsageError(f"{path} holds no runs, baseline, score table or known logs")
         refuse_clashes(path, runs)
         runs_of_source[path] = runs
-        notes += source_notes
+        notes += without_notes_on(runs, source_notes)
     chosen.refuse_unmet()
     if not any(runs_of_source.values()):
         raise UsageError(f"no run can be read. {notes[0]}")
-    runs = merge_sources(runs_of_source)
+    runs, merge_notes = merge_sources(runs_of_source)
+    notes += merge_notes
     if rerun := sorted(
         {f"{run.algorithm} on {run.task}" for run in runs if run.seed >= RERUN_SEEDS}
     ):

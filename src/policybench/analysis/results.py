@@ -115,21 +115,30 @@ def tabulate(runs: Sequence[RunResult], notes: Sequence[str] = ()) -> Results:
     extras = {name: np.concatenate([run.values_of(name) for run in runs]) for name in extra_names}
     evaluations = evaluations.astype({"step": int}).join(pd.DataFrame(extras))
     is_complete = (table.loc[run_of_evaluation, "status"] == Status.COMPLETE).to_numpy()
-    # Baselines store these sentences among their notes, those on failures in an earlier wording.
-    without_score = {run.key: _in_no_score(run) for run in runs if run.status != Status.COMPLETE}
-    outdated = set(without_score.values())
-    on_runs = [
-        f"{_name_of(run)}, counts as a failure: {run.status_text}." if run.has_failed else note
-        for run in runs
-        if (note := without_score.get(run.key))
-    ]
-    distinct_notes = list(dict.fromkeys([*on_runs, *(n for n in notes if n not in outdated)]))
+    distinct_notes = dict.fromkeys([*_notes_on(runs), *without_notes_on(runs, notes)])
     return Results(
         scores=evaluations[is_complete].reset_index(drop=True),
         runs=table,
         partial_scores=evaluations[~is_complete].reset_index(drop=True),
-        notes=distinct_notes,
+        notes=list(distinct_notes),
     )
+
+
+def without_notes_on(runs: Sequence[RunResult], notes: Sequence[str]) -> list[str]:
+    """The notes that `tabulate` would not write anew. Use it before runs change or are dropped."""
+    # Older baselines say of a failed run, too, that it is in no score.
+    on_runs = {*_notes_on(runs), *(_in_no_score(r) for r in runs if r.status != Status.COMPLETE)}
+    return [note for note in notes if note not in on_runs]
+
+
+def _notes_on(runs: Sequence[RunResult]) -> list[str]:
+    return [
+        f"{_name_of(run)}, counts as a failure: {run.status_text}."
+        if run.has_failed
+        else _in_no_score(run)
+        for run in runs
+        if run.status != Status.COMPLETE
+    ]
 
 
 def _name_of(run: RunResult) -> str:

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from policybench.analysis.results import STEP
+from policybench.analysis.results import STEP, Results
 from policybench.errors import UsageError
 from policybench.storage.records import Status
 from policybench.storage.run_results import Floats, RunResult, after_start
@@ -36,21 +36,27 @@ def mark_short_runs(runs: list[RunResult]) -> list[RunResult]:
 
 
 def cut_at(step: int, runs: list[RunResult]) -> list[RunResult]:
-    """The runs as if this were their budget. A run's score is then its last one up to there."""
+    """The runs as if this were their budget. A run's score is then its last one up to there.
+
+    A complete run that has none stays whole, for `refuse_uncut` to refuse if it is used.
+    """
     cut = []
     for run in runs:
         is_kept = run.curve[:, STEP] <= step
-        if (
-            run.status == Status.COMPLETE
-            and not run.curve[is_kept, STEP].any()
-            and run.steps > step
-        ):
-            raise UsageError(f"{run.algorithm} on {run.task} has no score up to step {step:,}")
+        if run.status == Status.COMPLETE and not run.curve[is_kept, STEP].any():
+            cut.append(run)
+            continue
         extras = {name: values[is_kept] for name, values in run.extras.items()}
         cut.append(
             replace(run, steps=min(run.steps, step), curve=run.curve[is_kept], extras=extras)
         )
     return cut
+
+
+def refuse_uncut(step: int | None, results: Results) -> None:
+    if step and len(uncut := results.runs[results.runs["steps"] > step]):
+        algorithm, task = uncut.iloc[0][["algorithm", "task"]]
+        raise UsageError(f"{algorithm} on {task} has no score up to step {step:,}")
 
 
 def _is_short(run: RunResult, longest: RunResult) -> bool:

@@ -10,6 +10,7 @@ from policybench.analysis.metrics import MetricChoice, refuse_unknown_metric
 from policybench.analysis.readers.table_columns import Columns
 from policybench.analysis.reading import read_results
 from policybench.analysis.results import Results, tabulate
+from policybench.analysis.short_runs import refuse_uncut
 from policybench.analysis.task_facts import facts_by_task
 from policybench.errors import UsageError, unknown
 
@@ -42,6 +43,8 @@ def compare(request: CompareRequest) -> int:
         candidate = read_results([request.candidate], request.columns, request.until)
     if request.pairs:
         baseline, candidate = _side(baseline, request.pairs, 0), _side(candidate, request.pairs, 1)
+    for results in (baseline, candidate):
+        refuse_uncut(request.until, results)
     refuse_unknown_metric(request.metric, [*baseline.extra_metrics, *candidate.extra_metrics])
     own_anchors = load_own_anchors(request.anchors)
 

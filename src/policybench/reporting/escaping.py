@@ -45,7 +45,8 @@ def for_figure(text: str) -> str:
 
 
 def for_markdown(text: str) -> str:
-    return MARKDOWN_MARKUP.sub(lambda markup: f"\\{markup[0]}", _on_one_line(text))
+    escaped = MARKDOWN_MARKUP.sub(lambda markup: f"\\{markup[0]}", _on_one_line(text))
+    return re.sub(r"^([0-9]+)([.)] )", r"\1\\\2", escaped)  # the start of a numbered list
 
 
 def for_latex(text: str) -> str:

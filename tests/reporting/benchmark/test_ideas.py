@@ -64,7 +64,7 @@ def test_an_idea_gets_no_credit_for_a_longer_budget_or_another_entry(other):
 
 def test_runs_no_better_than_random_are_counted():
     assert [*against_random(study_of(runs("A", -1), runs("B", 1)))] == [
-        "Runs that end no better than a random policy: 2 of 5 of A on T-v0."
+        "Runs that end no better than a random policy: A on T-v0 (2 of 5)."
     ]
     assert [*against_random(study_of(runs("A", 1), runs("A", -9, task="Other-v0")))] == [
         "Every scored run on the tasks with anchors ends above a random policy."
@@ -78,3 +78,11 @@ def test_remarks_stay_text(policybench, tmp_path):
     policybench("report", "scores.csv", "--figure", "figure.toml", "--out", "out")
     page = (tmp_path / "out/index.html").read_text()
     assert page.index("&lt;b&gt;One&lt;/b&gt; &amp; all") < page.index("<p>Two</p>")
+
+
+def test_too_few_seeds_give_no_verdict(tmp_path):
+    page = Page("Ideas")
+    add_ideas(page, study_of(runs("vpg", 10)[:2], runs("npg", 90)[:2]))
+    page.write(tmp_path)
+    account = (tmp_path / "report.md").read_text().split("\n\n")[2]
+    assert account == "The seeds are too few to judge the natural gradient (npg)."

@@ -87,3 +87,13 @@ def test_smoothing_keeps_a_straight_line_and_both_ends():
 
 def test_a_colour_is_the_same_in_every_process():
     assert style_of("FlashSAC")["color"] == "#4363d8"
+
+
+def test_only_the_shown_runs_need_a_score_up_to_the_cut(tmp_path, capsys):
+    cells = {("early", "T-v0"): [{10: 1, 30: 2}], ("late", "T-v0"): [{30: 2}]}
+    write_table(tmp_path / "cut.csv", cells)
+    command = ["report", "cut.csv", "--until", "20", "--out", "out"]
+    assert main(command) == 2
+    assert "late on T-v0 has no score up to step 20" in capsys.readouterr().err
+    assert main([*command, "--algorithms", "early"]) == 0
+    assert "| early | 10 | 1.00 |" in (tmp_path / "out/report.md").read_text()

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from policybench.analysis.results import Results, tabulate
+from policybench.analysis.results import Results, tabulate, without_notes_on
 from policybench.errors import UsageError, unknown
 from policybench.files import read_toml
 from policybench.validation import Count, Table, validate
@@ -22,7 +22,7 @@ class Choices(Table):
     published: tuple[str, ...] = ()
     until: Count | None = None
     smoothing: Annotated[int, Field(ge=0)] = 0
-    remarks: tuple[str, ...] = ()
+    remarks: tuple[Annotated[str, Field(min_length=1)], ...] = ()
     names: dict[str, Annotated[str, Field(min_length=1)]] = Field(default_factory=dict)
     colours: dict[str, str] = Field(default_factory=dict)
 
@@ -59,9 +59,7 @@ def select(results: Results, choices: Choices) -> Results:
         runs = [run for run in runs if not names or getattr(run, kind) in names]
     if len(runs) == len(results.runs):
         return results
-    # The notes on single runs are written anew, for those that are kept.
-    on_runs = set(tabulate(results.as_runs()).notes)
-    return tabulate(runs, [note for note in results.notes if note not in on_runs])
+    return tabulate(runs, without_notes_on(results.as_runs(), results.notes))
 
 
 def with_claims_named_as_ours(results: Results) -> Results:

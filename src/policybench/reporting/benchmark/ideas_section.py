@@ -1,5 +1,6 @@
 """The part of a report that says what each idea, from REINFORCE onwards, bought in these runs."""
 
+import math
 from collections.abc import Sequence
 
 import pandas as pd
@@ -12,10 +13,10 @@ from policybench.reporting.formats import listed
 from policybench.reporting.page import Page
 
 CAPTION = (
-    "The algorithm's normalised final IQM minus that of the one it builds on, with a 95% interval, "
-    "on the anchored tasks that both ran for equally many steps. The two also differ in their "
-    "settings, so a change need not come from the idea alone. The intervals are not adjusted for "
-    "the number of comparisons."
+    "The algorithm's normalised final IQM minus that of the one it builds on, on the anchored "
+    "tasks that both ran for equally many steps, with a 95% interval where there are enough seeds. "
+    "The two also differ in their settings, so a change need not come from the idea alone. The "
+    "intervals are not adjusted for the number of comparisons."
 )
 
 
@@ -38,11 +39,13 @@ def _account(effects: Sequence[IdeaEffect]) -> str:
     """It claims a gain or a loss only where the interval excludes 0."""
     gains = [each for each in effects if each.change.low > 0]
     losses = [each for each in effects if each.change.high < 0]
-    unclear = [each for each in effects if each not in gains + losses]
+    unclear = [each for each in effects if each.change.low <= 0 <= each.change.high]
+    untested = [each for each in effects if math.isnan(each.change.low)]
     openings = (
         ("The final score rose with", gains),
         ("The final score fell with", losses),
         ("These runs show neither a gain nor a loss from", unclear),
+        ("The seeds are too few to judge", untested),
     )
     return " ".join(
         f"{opening} {listed([f'{each.idea} ({each.algorithm})' for each in group])}."

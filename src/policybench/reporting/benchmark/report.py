@@ -10,6 +10,7 @@ from policybench.analysis.diagnosis.logs import logs_of
 from policybench.analysis.lineup import line_up
 from policybench.analysis.metrics import MetricChoice, choose_scales, unused_anchor_notes
 from policybench.analysis.results import Results
+from policybench.analysis.short_runs import refuse_uncut
 from policybench.analysis.study import Study
 from policybench.analysis.task_facts import facts_by_task
 from policybench.reporting import style
@@ -44,6 +45,7 @@ def write_report(
     choices = choices or Choices()
     results, own_anchors = with_short_names(with_claims_named_as_ours(results), anchors or {})
     refuse_unreportable(results := select(results, choices))
+    refuse_uncut(choices.until, results)
     looks = Looks(choices, choices.algorithms or style.in_order(results.runs["algorithm"]))
     looks.check(set(results.runs["task"]))
     results = with_display_names(results, {name: looks.name_of(name) for name in looks.algorithms})

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from policybench.analysis.anchors import Anchor
-from policybench.analysis.results import Results, tabulate
+from policybench.analysis.results import Results, tabulate, without_notes_on
 from policybench.files import without_paths
 from policybench.storage.run_results import RunResult
 
@@ -36,8 +36,7 @@ def with_display_names(results: Results, names: Mapping[str, str]) -> Results:
     if all(name == new for name, new in names.items()):
         return results
     runs, tasks = results.as_runs(), {task: task for task in results.runs["task"]}
-    on_runs = set(tabulate(runs).notes)
-    notes = [note for note in results.notes if note not in on_runs]
+    notes = without_notes_on(runs, results.notes)
     return tabulate([_renamed(run, names, tasks) for run in runs], notes)
 
 

@@ -98,10 +98,11 @@ def seed_table(study: Study, task: str) -> pd.DataFrame:
         if not (own := study.results.by_cell.get((name, task))):
             continue
         finals = {run.seed: _in_place_of_a_score(run) for run in own}
-        steps = max(run.steps for run in own)
+        cell = study.cells.get((name, task))
+        steps = cell.budget if cell else max(run.steps for run in own)
         row = {"Algorithm": name, "Steps": f"{steps:,}"}
         row |= dict.fromkeys(map(metric_title, TASK_METRICS), "n/a")
-        if cell := study.cells.get((name, task)):
+        if cell:
             for seed, final in zip(cell.seeds, cell.finals, strict=True):
                 finals[seed] = number(final, decimals) + ("" if seed in cell.runs else " (failed)")
             for metric in TASK_METRICS:
