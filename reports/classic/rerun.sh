@@ -3,4 +3,3 @@
 # appears here by its name alone, so copy it into that folder or complete the path.
 set -e
 policybench bench classic
-policybench bench classic --algorithms ppo trpo --tasks Pendulum-v1

@@ -12,6 +12,7 @@ from policybench.reporting.benchmark import tables
 from policybench.reporting.formats import listed
 from policybench.reporting.page import Page
 
+MAX_NAMED = 5  # of the ideas without a verdict; the table has them all
 CAPTION = (
     "The algorithm's normalised final IQM minus that of the one it builds on, on the anchored "
     "tasks that both ran for equally many steps, with a 95% interval where there are enough seeds. "
@@ -42,13 +43,17 @@ def _account(effects: Sequence[IdeaEffect]) -> str:
     unclear = [each for each in effects if each.change.low <= 0 <= each.change.high]
     untested = [each for each in effects if math.isnan(each.change.low)]
     openings = (
-        ("The final score rose with", gains),
-        ("The final score fell with", losses),
-        ("These runs show neither a gain nor a loss from", unclear),
-        ("The seeds are too few to judge", untested),
+        ("The final score rose with", gains, math.inf),
+        ("The final score fell with", losses, math.inf),
+        ("These runs show neither a gain nor a loss from", unclear, MAX_NAMED),
+        ("The seeds are too few to judge", untested, MAX_NAMED),
     )
     return " ".join(
-        f"{opening} {listed([f'{each.idea} ({each.algorithm})' for each in group])}."
-        for opening, group in openings
+        f"{opening} {_named(group) if len(group) <= limit else f'{len(group)} of the ideas'}."
+        for opening, group, limit in openings
         if group
     )
+
+
+def _named(effects: Sequence[IdeaEffect]) -> str:
+    return listed([f"{each.idea} ({each.algorithm})" for each in effects])
