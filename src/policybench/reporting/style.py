@@ -1,4 +1,4 @@
-"""How figures look: one colour-blind-safe style per algorithm, at the widths of a paper."""
+"""How figures look: one style per algorithm, at the widths of a paper."""
 
 import hashlib
 import io
@@ -40,22 +40,23 @@ class Style(TypedDict):
     marker: str
 
 
-# Colours alone cannot tell the built-in algorithms apart, so their lines and markers differ too.
+# The main figure draws all runs as solid lines, so each has a colour of its own. So many colours
+# cannot all be told apart by every reader, so lines and markers differ too.
 BUILT_IN = {
     name: Style(color=colour, linestyle=line, marker=marker)
     for name, colour, line, marker in [
         ("reinforce", BLACK, "-", "v"),
-        ("reinforce_baseline", ORANGE, "--", "^"),
-        ("actor_critic", SKY, "--", "<"),
+        ("reinforce_baseline", "#8c8c8c", "--", "^"),
+        ("actor_critic", "#8c510a", "--", "<"),
         ("a2c", PURPLE, "-", "P"),
-        ("a3c", GREEN, "--", "X"),
-        ("vpg", VERMILION, "--", ">"),
+        ("a3c", "#8fbf2f", "--", "X"),
+        ("vpg", "#7b3294", "--", ">"),
         ("npg", SKY, "-.", "p"),
         ("trpo", ORANGE, "-", "d"),
         ("ppo", BLUE, "-", "o"),
-        ("ddpg", SKY, "-", "h"),
+        ("ddpg", "#00c2c7", "-", "h"),
         ("td3", GREEN, "-", "D"),
-        ("sac_v", BLACK, "--", "*"),
+        ("sac_v", "#f4a582", "--", "*"),
         ("sac", VERMILION, "-", "s"),
         ("tqc", "#882255", "-.", "<"),
         ("droq", "#999933", "-.", ">"),
