@@ -59,6 +59,7 @@ baseline: setup ## Run a suite, and rewrite its committed tables in results/ [SU
 report: setup ## Rebuild reports/ from results/, with no training [ARGS]
 	$(POLICYBENCH) report results/quick --out reports/quick --title 'The quick suite'
 	$(POLICYBENCH) report results/classic --out reports/classic --title 'The classic suite'
+	$(POLICYBENCH) report results/mujoco --out reports/mujoco --title 'The mujoco suite' --figure reports/mujoco.toml
 	$(POLICYBENCH) theory --out reports/theory
 	$(POLICYBENCH) reproduce --from-saved $(ARGS)
 	$(BIN)/python -m policybench.benchmarks.atlas_points

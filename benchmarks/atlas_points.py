@@ -39,8 +39,9 @@ def rows_of(series: Series, origin: str | None) -> Iterator[list[object]]:
     if series.facts.results:
         for (_, task), runs in read_results([Path(series.facts.results)]).by_cell.items():
             record = runs[0].provenance
+            is_variant = record and record.context.variant_of
             is_meant = record and record.label.startswith(series.facts.agent or "")
-            if record and is_meant and record.algorithm == series.method:
+            if record and is_meant and record.algorithm == series.method and not is_variant:
                 yield from cited_rows(series, task, of_runs(runs).summary)
         return
     for task, cited in series.points.items():

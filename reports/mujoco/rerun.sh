@@ -1,0 +1,24 @@
+#!/bin/sh
+# Run this in the folder where the runs were started. A file that was given by its absolute path
+# appears here by its name alone, so copy it into that folder or complete the path.
+set -e
+policybench bench mujoco --algorithms a2c --tasks HalfCheetah-v5
+policybench bench mujoco --algorithms a2c --tasks Hopper-v5
+policybench bench mujoco --algorithms a3c --tasks HalfCheetah-v5
+policybench bench mujoco --algorithms a3c --tasks Hopper-v5
+policybench bench mujoco --algorithms actor_critic --tasks HalfCheetah-v5
+policybench bench mujoco --algorithms actor_critic --tasks Hopper-v5
+policybench bench mujoco --algorithms npg --tasks HalfCheetah-v5
+policybench bench mujoco --algorithms npg --tasks Hopper-v5
+policybench bench mujoco --algorithms ppo --tasks HalfCheetah-v5
+policybench bench mujoco --algorithms ppo --tasks Hopper-v5
+policybench bench mujoco --algorithms ppo_defaults --tasks HalfCheetah-v5
+policybench bench mujoco --algorithms ppo_defaults --tasks Hopper-v5
+policybench bench mujoco --algorithms reinforce --tasks HalfCheetah-v5
+policybench bench mujoco --algorithms reinforce --tasks Hopper-v5
+policybench bench mujoco --algorithms reinforce_baseline --tasks HalfCheetah-v5
+policybench bench mujoco --algorithms reinforce_baseline --tasks Hopper-v5
+policybench bench mujoco --algorithms trpo --tasks HalfCheetah-v5
+policybench bench mujoco --algorithms trpo --tasks Hopper-v5
+policybench bench mujoco --algorithms vpg --tasks HalfCheetah-v5
+policybench bench mujoco --algorithms vpg --tasks Hopper-v5
