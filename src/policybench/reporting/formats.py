@@ -35,3 +35,8 @@ def _escaped_rows(table: pd.DataFrame, escape: Callable[[str], str]) -> list[lis
 def listed(items: Sequence[str]) -> str:
     """The items as 'a, b and c'."""
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def listed_or_counted(items: Sequence[str], plural: str, limit: int = 4) -> str:
+    """The items as 'a, b and c', or as '9 tasks' if there are more than `limit`."""
+    return listed(items) if len(items) <= limit else f"{len(items)} {plural}"

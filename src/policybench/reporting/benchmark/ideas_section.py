@@ -9,7 +9,7 @@ from policybench.analysis.caveats import on_shortfalls
 from policybench.analysis.ideas import IdeaEffect, idea_effects
 from policybench.analysis.study import Study
 from policybench.reporting.benchmark import tables
-from policybench.reporting.formats import listed
+from policybench.reporting.formats import listed, listed_or_counted
 from policybench.reporting.page import Page
 
 MAX_NAMED = 5  # of the ideas without a verdict; the table has them all
@@ -38,22 +38,16 @@ def add_ideas(page: Page, study: Study) -> None:
 
 def _account(effects: Sequence[IdeaEffect]) -> str:
     """It claims a gain or a loss only where the interval excludes 0."""
-    gains = [each for each in effects if each.change.low > 0]
-    losses = [each for each in effects if each.change.high < 0]
-    unclear = [each for each in effects if each.change.low <= 0 <= each.change.high]
-    untested = [each for each in effects if math.isnan(each.change.low)]
-    openings = (
-        ("The final score rose with", gains, math.inf),
-        ("The final score fell with", losses, math.inf),
-        ("These runs show neither a gain nor a loss from", unclear, MAX_NAMED),
-        ("The seeds are too few to judge", untested, MAX_NAMED),
-    )
-    return " ".join(
-        f"{opening} {_named(group) if len(group) <= limit else f'{len(group)} of the ideas'}."
-        for opening, group, limit in openings
-        if group
-    )
-
-
-def _named(effects: Sequence[IdeaEffect]) -> str:
-    return listed([f"{each.idea} ({each.algorithm})" for each in effects])
+    changes = {f"{each.idea} ({each.algorithm})": each.change for each in effects}
+    sentences = []
+    if gains := [idea for idea, change in changes.items() if change.low > 0]:
+        sentences.append(f"The final score rose with {listed(gains)}.")
+    if losses := [idea for idea, change in changes.items() if change.high < 0]:
+        sentences.append(f"The final score fell with {listed(losses)}.")
+    if unclear := [idea for idea, change in changes.items() if change.low <= 0 <= change.high]:
+        ideas = listed_or_counted(unclear, "of the ideas", MAX_NAMED)
+        sentences.append(f"These runs show neither a gain nor a loss from {ideas}.")
+    if untested := [idea for idea, change in changes.items() if math.isnan(change.low)]:
+        ideas = listed_or_counted(untested, "of the ideas", MAX_NAMED)
+        sentences.append(f"The seeds are too few to judge {ideas}.")
+    return " ".join(sentences)

@@ -12,12 +12,11 @@ from policybench.reporting.benchmark import citations, tables
 from policybench.reporting.benchmark.looks import Looks
 from policybench.reporting.benchmark.main_caption import main_caption
 from policybench.reporting.figures.grid import GridLine, GridPanel, grid_figure
-from policybench.reporting.formats import as_csv, listed
+from policybench.reporting.formats import as_csv, listed_or_counted
 from policybench.reporting.page import Page
 from policybench.reporting.style import MARKERS, Style
 
 MAX_PANELS = 23  # with the aggregate, they fill a page
-MAX_NAMED = 4
 
 
 def add_main_figure(page: Page, lineup: Lineup, looks: Looks, styles: Mapping[str, Style]) -> None:
@@ -77,7 +76,7 @@ def _finding(lineup: Lineup, lines: Sequence[GridLine], statistic: str) -> str:
     if not scored:
         return _finding_by_task(lineup)
     best = max(scored, key=lambda name: scored[name].estimate)
-    top, tasks = scored.pop(best), _some(lineup.aggregate_tasks, "tasks")
+    top, tasks = scored.pop(best), listed_or_counted(lineup.aggregate_tasks, "tasks")
     opening = (
         f"On {tasks}, {best} ends with {'the highest' if scored else 'a'} normalised {statistic}"
     )
@@ -85,10 +84,12 @@ def _finding(lineup: Lineup, lines: Sequence[GridLine], statistic: str) -> str:
     below = [name for name, other in scored.items() if other.high < top.low]
     unclear = [name for name in scored if name not in below]
     if below:
-        sentence += f"; its interval lies above that of {_some(below, 'others')}"
+        sentence += f"; its interval lies above that of {listed_or_counted(below, 'others')}"
     if unclear:
         cause = "are too few to" if math.isnan(top.low) else "do not"
-        sentence += f"; the runs {cause} set it clearly apart from {_some(unclear, 'others')}"
+        sentence += (
+            f"; the runs {cause} set it clearly apart from {listed_or_counted(unclear, 'others')}"
+        )
     return f"{sentence}."
 
 
@@ -105,10 +106,6 @@ def _finding_by_task(lineup: Lineup) -> str:
         f"{leaders.total()} tasks; the table below has the intervals. No task has anchors, so "
         "there is no aggregate."
     )
-
-
-def _some(names: Sequence[str], plural: str) -> str:
-    return listed(names) if len(names) <= MAX_NAMED else f"{len(names)} {plural}"
 
 
 def _plotted_numbers(lines: Sequence[GridLine]) -> pd.DataFrame:
