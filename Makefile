@@ -57,8 +57,8 @@ baseline: setup ## Run a suite, and rewrite its committed tables in results/ [SU
 	$(POLICYBENCH) baseline $(call quote,results/runs/$(SUITE_NAME)) --out $(call quote,results/$(SUITE_NAME))
 
 report: setup ## Rebuild reports/ from results/, with no training [ARGS]
-	$(POLICYBENCH) report results/quick --out reports/quick --title 'The quick suite'
-	$(POLICYBENCH) report results/classic --out reports/classic --title 'The classic suite'
+	$(POLICYBENCH) report results/quick --out reports/quick --title 'The quick suite' --figure reports/quick.toml
+	$(POLICYBENCH) report results/classic --out reports/classic --title 'The classic suite' --figure reports/classic.toml
 	$(POLICYBENCH) report results/mujoco --out reports/mujoco --title 'The mujoco suite' --figure reports/mujoco.toml
 	$(POLICYBENCH) theory --out reports/theory
 	$(POLICYBENCH) reproduce --from-saved $(ARGS)
