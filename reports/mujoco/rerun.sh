@@ -15,9 +15,11 @@ policybench bench mujoco --algorithms npg --tasks Ant-v5
 policybench bench mujoco --algorithms npg --tasks HalfCheetah-v5
 policybench bench mujoco --algorithms npg --tasks Hopper-v5
 policybench bench mujoco --algorithms npg --tasks Walker2d-v5
+policybench bench mujoco --algorithms ppo --tasks Ant-v5
 policybench bench mujoco --algorithms ppo --tasks HalfCheetah-v5
 policybench bench mujoco --algorithms ppo --tasks Hopper-v5
 policybench bench mujoco --algorithms ppo --tasks Walker2d-v5
+policybench bench mujoco --algorithms ppo_tuned --tasks Ant-v5
 policybench bench mujoco --algorithms ppo_tuned --tasks HalfCheetah-v5
 policybench bench mujoco --algorithms ppo_tuned --tasks Hopper-v5
 policybench bench mujoco --algorithms ppo_tuned --tasks Walker2d-v5
