@@ -2,6 +2,7 @@
 # Run this in the folder where the runs were started. A file that was given by its absolute path
 # appears here by its name alone, so copy it into that folder or complete the path.
 set -e
+policybench bench mujoco --algorithms a2c --tasks Ant-v5
 policybench bench mujoco --algorithms a2c --tasks HalfCheetah-v5
 policybench bench mujoco --algorithms a2c --tasks Hopper-v5
 policybench bench mujoco --algorithms a2c --tasks Walker2d-v5
@@ -33,6 +34,7 @@ policybench bench mujoco --algorithms trpo --tasks Ant-v5
 policybench bench mujoco --algorithms trpo --tasks HalfCheetah-v5
 policybench bench mujoco --algorithms trpo --tasks Hopper-v5
 policybench bench mujoco --algorithms trpo --tasks Walker2d-v5
+policybench bench mujoco --algorithms vpg --tasks Ant-v5
 policybench bench mujoco --algorithms vpg --tasks HalfCheetah-v5
 policybench bench mujoco --algorithms vpg --tasks Hopper-v5
 policybench bench mujoco --algorithms vpg --tasks Walker2d-v5
