@@ -6,9 +6,11 @@ policybench bench mujoco --algorithms a2c --tasks Ant-v5
 policybench bench mujoco --algorithms a2c --tasks HalfCheetah-v5
 policybench bench mujoco --algorithms a2c --tasks Hopper-v5
 policybench bench mujoco --algorithms a2c --tasks Walker2d-v5
+policybench bench mujoco --algorithms a3c --tasks Ant-v5
 policybench bench mujoco --algorithms a3c --tasks HalfCheetah-v5
 policybench bench mujoco --algorithms a3c --tasks Hopper-v5
 policybench bench mujoco --algorithms a3c --tasks Walker2d-v5
+policybench bench mujoco --algorithms actor_critic --tasks Ant-v5
 policybench bench mujoco --algorithms actor_critic --tasks HalfCheetah-v5
 policybench bench mujoco --algorithms actor_critic --tasks Hopper-v5
 policybench bench mujoco --algorithms actor_critic --tasks Walker2d-v5
@@ -24,9 +26,11 @@ policybench bench mujoco --algorithms ppo_tuned --tasks Ant-v5
 policybench bench mujoco --algorithms ppo_tuned --tasks HalfCheetah-v5
 policybench bench mujoco --algorithms ppo_tuned --tasks Hopper-v5
 policybench bench mujoco --algorithms ppo_tuned --tasks Walker2d-v5
+policybench bench mujoco --algorithms reinforce --tasks Ant-v5
 policybench bench mujoco --algorithms reinforce --tasks HalfCheetah-v5
 policybench bench mujoco --algorithms reinforce --tasks Hopper-v5
 policybench bench mujoco --algorithms reinforce --tasks Walker2d-v5
+policybench bench mujoco --algorithms reinforce_baseline --tasks Ant-v5
 policybench bench mujoco --algorithms reinforce_baseline --tasks HalfCheetah-v5
 policybench bench mujoco --algorithms reinforce_baseline --tasks Hopper-v5
 policybench bench mujoco --algorithms reinforce_baseline --tasks Walker2d-v5
