@@ -21,6 +21,7 @@ policybench bench mujoco --algorithms npg --tasks Walker2d-v5
 policybench bench mujoco --algorithms ppo --tasks Ant-v5
 policybench bench mujoco --algorithms ppo --tasks HalfCheetah-v5
 policybench bench mujoco --algorithms ppo --tasks Hopper-v5
+policybench bench mujoco --algorithms ppo --tasks Humanoid-v5
 policybench bench mujoco --algorithms ppo --tasks Walker2d-v5
 policybench bench mujoco --algorithms ppo_tuned --tasks Ant-v5
 policybench bench mujoco --algorithms ppo_tuned --tasks HalfCheetah-v5
@@ -37,6 +38,7 @@ policybench bench mujoco --algorithms reinforce_baseline --tasks Walker2d-v5
 policybench bench mujoco --algorithms trpo --tasks Ant-v5
 policybench bench mujoco --algorithms trpo --tasks HalfCheetah-v5
 policybench bench mujoco --algorithms trpo --tasks Hopper-v5
+policybench bench mujoco --algorithms trpo --tasks Humanoid-v5
 policybench bench mujoco --algorithms trpo --tasks Walker2d-v5
 policybench bench mujoco --algorithms vpg --tasks Ant-v5
 policybench bench mujoco --algorithms vpg --tasks HalfCheetah-v5
