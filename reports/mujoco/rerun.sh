@@ -17,6 +17,7 @@ policybench bench mujoco --algorithms actor_critic --tasks Walker2d-v5
 policybench bench mujoco --algorithms npg --tasks Ant-v5
 policybench bench mujoco --algorithms npg --tasks HalfCheetah-v5
 policybench bench mujoco --algorithms npg --tasks Hopper-v5
+policybench bench mujoco --algorithms npg --tasks Humanoid-v5
 policybench bench mujoco --algorithms npg --tasks Walker2d-v5
 policybench bench mujoco --algorithms ppo --tasks Ant-v5
 policybench bench mujoco --algorithms ppo --tasks HalfCheetah-v5
@@ -26,6 +27,7 @@ policybench bench mujoco --algorithms ppo --tasks Walker2d-v5
 policybench bench mujoco --algorithms ppo_tuned --tasks Ant-v5
 policybench bench mujoco --algorithms ppo_tuned --tasks HalfCheetah-v5
 policybench bench mujoco --algorithms ppo_tuned --tasks Hopper-v5
+policybench bench mujoco --algorithms ppo_tuned --tasks Humanoid-v5
 policybench bench mujoco --algorithms ppo_tuned --tasks Walker2d-v5
 policybench bench mujoco --algorithms reinforce --tasks Ant-v5
 policybench bench mujoco --algorithms reinforce --tasks HalfCheetah-v5
