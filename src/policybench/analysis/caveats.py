@@ -7,6 +7,7 @@ from policybench.analysis.bootstrap import has_interval
 from policybench.analysis.failures import FAILURE_RULE
 from policybench.analysis.intervals import MIN_RUNS, MIN_SEEDS
 from policybench.analysis.metrics import default_metrics
+from policybench.analysis.processors import processors_of
 from policybench.analysis.results import name_seeds, provenances
 from policybench.analysis.study import Study
 from policybench.analysis.task_facts import distinct_definitions, facts_by_task
@@ -160,8 +161,8 @@ def _unequal_measures(study: Study) -> Iterator[str]:
             f"Runs of {', '.join(sampled)} were evaluated with sampled actions, and the other "
             "runs with deterministic ones."
         )
-    if len({record.hardware.cpu for _, record in records if record.hardware}) > 1:
-        yield "The runs were made on different processors, so their CPU times are not comparable."
+    if len(processors_of(record for _, record in records)) > 1:
+        yield "The runs were made on different processors. Compare CPU times only within a figure."
 
 
 def _name_pairs(pairs: Iterable[tuple[str, str]]) -> str:

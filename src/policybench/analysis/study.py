@@ -78,12 +78,12 @@ class StudyCell:
         scores = self.scores_at(self.steps)
         return BandedCurve(self.steps, bootstrap.iqm_curve([scores]), scores)
 
-    @cached_property
-    def timed_curve(self) -> BandedCurve | None:
-        """The same curve against the median CPU time at which the runs reached each step."""
-        if self.curve is None or not self.runs:
+    def timed_curve(self, seeds: Sequence[int]) -> BandedCurve | None:
+        """The same curve against the median CPU time at which these seeds reached each step."""
+        if self.curve is None:
             return None
-        seconds = np.median(self._interpolate(CPU_SECONDS, self.steps), axis=0)
+        is_timed = np.isin(list(self.runs), seeds)
+        seconds = np.median(self._interpolate(CPU_SECONDS, self.steps)[is_timed], axis=0)
         if not np.isfinite(seconds).all():
             return None
         return self.curve._replace(x=np.where(self.steps == 0, 0, seconds))

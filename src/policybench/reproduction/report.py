@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from policybench.analysis.atlas.catalogue import MeanScores
+from policybench.analysis.processors import processors_of
 from policybench.analysis.task_facts import describe_definition
 from policybench.reporting.page import Page
 from policybench.reproduction.claims import Claim, rough
@@ -120,7 +121,7 @@ def _how_made(records: Sequence[Provenance]) -> str:
     """The code, libraries, time and processors behind the runs of one experiment."""
     first = records[0]
     libraries = ", ".join(f"{name} {version}" for name, version in first.versions.items())
-    processors = ", ".join(sorted({record.hardware.cpu for record in records if record.hardware}))
+    processors = " and ".join(processors_of(records))
     hours = sum(record.timing.cpu_seconds for record in records if record.timing) / 3600
     return f"Code {first.code} with {libraries}; {hours:.2f} core-hours on {processors}."
 

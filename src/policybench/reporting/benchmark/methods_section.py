@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from policybench.analysis.bootstrap import RESAMPLES
 from policybench.analysis.caveats import by_value
 from policybench.analysis.failures import FAILURE_RULE
+from policybench.analysis.processors import processors_of
 from policybench.analysis.results import provenances
 from policybench.analysis.study import Study
 from policybench.analysis.task_facts import distinct_definitions, facts_by_task
@@ -119,8 +120,7 @@ def _provenance(study: Study, records: NamedRecords) -> Iterator[str]:
             f"{' or '.join(sorted({r.eval_actions for r in own}))} actions."
         )
         versions = sorted({f"{name} {v}" for r in own for name, v in r.versions.items()})
-        processors = sorted({r.hardware.cpu for r in own if r.hardware})
-        yield f"The runs used policybench with {listed(versions)}, on {listed(processors)}."
+        yield f"The runs used policybench with {listed(versions)}, on {listed(processors_of(own))}."
     if rounded := sorted({n for n, r in records if r.precision != "float32" and not r.program}):
         yield f"Any large matrix products of {listed(rounded)} had their factors in bfloat16."
     if adopted := sorted({name for name, record in records if record.adoption}):
