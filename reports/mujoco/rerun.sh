@@ -5,6 +5,7 @@ set -e
 policybench bench mujoco --algorithms a2c --tasks Ant-v5
 policybench bench mujoco --algorithms a2c --tasks HalfCheetah-v5
 policybench bench mujoco --algorithms a2c --tasks Hopper-v5
+policybench bench mujoco --algorithms a2c --tasks Humanoid-v5
 policybench bench mujoco --algorithms a2c --tasks Walker2d-v5
 policybench bench mujoco --algorithms a3c --tasks Ant-v5
 policybench bench mujoco --algorithms a3c --tasks HalfCheetah-v5
@@ -45,4 +46,5 @@ policybench bench mujoco --algorithms trpo --tasks Walker2d-v5
 policybench bench mujoco --algorithms vpg --tasks Ant-v5
 policybench bench mujoco --algorithms vpg --tasks HalfCheetah-v5
 policybench bench mujoco --algorithms vpg --tasks Hopper-v5
+policybench bench mujoco --algorithms vpg --tasks Humanoid-v5
 policybench bench mujoco --algorithms vpg --tasks Walker2d-v5
