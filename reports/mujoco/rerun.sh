@@ -10,10 +10,12 @@ policybench bench mujoco --algorithms a2c --tasks Walker2d-v5
 policybench bench mujoco --algorithms a3c --tasks Ant-v5
 policybench bench mujoco --algorithms a3c --tasks HalfCheetah-v5
 policybench bench mujoco --algorithms a3c --tasks Hopper-v5
+policybench bench mujoco --algorithms a3c --tasks Humanoid-v5
 policybench bench mujoco --algorithms a3c --tasks Walker2d-v5
 policybench bench mujoco --algorithms actor_critic --tasks Ant-v5
 policybench bench mujoco --algorithms actor_critic --tasks HalfCheetah-v5
 policybench bench mujoco --algorithms actor_critic --tasks Hopper-v5
+policybench bench mujoco --algorithms actor_critic --tasks Humanoid-v5
 policybench bench mujoco --algorithms actor_critic --tasks Walker2d-v5
 policybench bench mujoco --algorithms npg --tasks Ant-v5
 policybench bench mujoco --algorithms npg --tasks HalfCheetah-v5
