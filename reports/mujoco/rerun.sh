@@ -35,10 +35,12 @@ policybench bench mujoco --algorithms ppo_tuned --tasks Walker2d-v5
 policybench bench mujoco --algorithms reinforce --tasks Ant-v5
 policybench bench mujoco --algorithms reinforce --tasks HalfCheetah-v5
 policybench bench mujoco --algorithms reinforce --tasks Hopper-v5
+policybench bench mujoco --algorithms reinforce --tasks Humanoid-v5
 policybench bench mujoco --algorithms reinforce --tasks Walker2d-v5
 policybench bench mujoco --algorithms reinforce_baseline --tasks Ant-v5
 policybench bench mujoco --algorithms reinforce_baseline --tasks HalfCheetah-v5
 policybench bench mujoco --algorithms reinforce_baseline --tasks Hopper-v5
+policybench bench mujoco --algorithms reinforce_baseline --tasks Humanoid-v5
 policybench bench mujoco --algorithms reinforce_baseline --tasks Walker2d-v5
 policybench bench mujoco --algorithms trpo --tasks Ant-v5
 policybench bench mujoco --algorithms trpo --tasks HalfCheetah-v5
