@@ -9,6 +9,7 @@ import pandas as pd
 from policybench.analysis.atlas.catalogue import MeanScores
 from policybench.analysis.processors import processors_of
 from policybench.analysis.task_facts import describe_definition
+from policybench.reporting.formats import listed
 from policybench.reporting.page import Page
 from policybench.reproduction.claims import Claim, rough
 from policybench.reproduction.judging import ClaimJudgement
@@ -121,7 +122,7 @@ def _how_made(records: Sequence[Provenance]) -> str:
     """The code, libraries, time and processors behind the runs of one experiment."""
     first = records[0]
     libraries = ", ".join(f"{name} {version}" for name, version in first.versions.items())
-    processors = " and ".join(processors_of(records))
+    processors = listed(processors_of(records))
     hours = sum(record.timing.cpu_seconds for record in records if record.timing) / 3600
     return f"Code {first.code} with {libraries}; {hours:.2f} core-hours on {processors}."
 
